@@ -1,0 +1,133 @@
+"""Schedule a cluster.
+
+Takes kube-scheduler's flags and configuration. Those of its flags that are not
+listed here are accepted, and logged as having no effect.
+
+examples:
+  berth run --scheduler-name berth --secure-port 0    beside the existing scheduler
+  berth run --config scheduler.yaml -v 2              in its place
+"""
+
+import argparse
+from pathlib import Path
+
+import msgspec
+import yaml
+
+from berth import __version__
+from berth.cli import flags
+from berth.config.schema import API_VERSION, KIND, ClientConnection
+from berth.config.settings import Settings, load_settings
+from berth.engine.queue import Timing
+from berth.model.base import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "berth run [FLAG ...]"
+    parser.add_argument(
+        "--scheduler-name",
+        type=flags.strings,
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="schedule the pods with this schedulerName; may be repeated (default default-scheduler)",
+    )
+    flags.add_flags(parser)
+    parser.add_argument(
+        "--version", nargs="?", const="true", default="false", help="print the version, and exit"
+    )
+    parser.add_argument("--help=false", action="store_true", help=argparse.SUPPRESS)
+
+
+def execute(args: argparse.Namespace) -> int:
+    if args.version != "false":
+        print(f"berth {__version__}")
+        return 0
+    settings = load_settings(Path(args.config) if args.config else None, args.scheduler_name)
+    connection = _connection(args, settings)
+    if args.write_config_to:
+        _write_config(Path(args.write_config_to), settings, connection)
+        return 0
+    if settings.config.leader_election.leader_elect if args.leader_elect is None else args.leader_elect:
+        raise InputError("leader election is not supported: run one replica, with --leader-elect=false")
+    _run(args, settings, connection)
+    return 0
+
+
+def _run(args: argparse.Namespace, settings: Settings, connection: ClientConnection) -> None:
+    # Imported here, so that the other commands start without the network stack.
+    import uvloop
+
+    from berth.live import logs, process
+    from berth.live.certificates import TlsOptions
+    from berth.live.client import RateLimit
+    from berth.live.kubeconfig import find_target
+    from berth.live.server import ServingOptions
+
+    logs.configure(args.logging_format or "text", args.v or 0)
+    for setting in (*settings.no_effect, *_flags_without_effect(args, settings)):
+        logs.warning("Setting has no effect", setting=setting)
+    allowed = args.authorization_always_allow_paths
+    sweep_after = args.pod_max_in_unschedulable_pods_duration
+    options = process.RunOptions(
+        target=find_target(connection.kubeconfig, args.master or ""),
+        limit=RateLimit(
+            connection.qps or RateLimit.qps, connection.burst or (100 if connection.qps else RateLimit.burst)
+        ),
+        profiles=settings.profiles,
+        timing=Timing(
+            settings.config.pod_initial_backoff_seconds,
+            settings.config.pod_max_backoff_seconds,
+            Timing.max_unschedulable if sweep_after is None else sweep_after,
+        ),
+        serving=ServingOptions(
+            address=args.bind_address or "0.0.0.0",
+            port=10259 if args.secure_port is None else args.secure_port,
+            always_allowed=("/healthz", "/livez", "/readyz") if allowed is None else tuple(allowed),
+            tls=TlsOptions(
+                args.tls_cert_file or "",
+                args.tls_private_key_file or "",
+                args.cert_dir or "",
+                args.tls_min_version or "",
+                tuple(args.tls_cipher_suites or ()),
+            ),
+            share_port=bool(args.permit_port_sharing),
+        ),
+    )
+    uvloop.run(process.run(options))
+
+
+def _connection(args: argparse.Namespace, settings: Settings) -> ClientConnection:
+    """As in kube-scheduler, a configuration file replaces the connection flags."""
+    if args.config:
+        given = settings.config.client_connection
+        return msgspec.structs.replace(given, kubeconfig=given.kubeconfig or args.kubeconfig or "")
+    return ClientConnection(
+        kubeconfig=args.kubeconfig or "", qps=args.kube_api_qps or 0, burst=args.kube_api_burst or 0
+    )
+
+
+def _flags_without_effect(args: argparse.Namespace, settings: Settings) -> list[str]:
+    def given(name: str) -> bool:
+        return bool(getattr(args, name.replace("-", "_")))
+
+    found = [f"--{flag.name} ({flag.about})" for flag in flags.WITHOUT_EFFECT if given(flag.name)]
+    if args.config:
+        replaced = ["kube-api-qps", "kube-api-burst"]
+        if settings.config.client_connection.kubeconfig:
+            replaced.append("kubeconfig")
+        found += [f"--{name} (--config replaces it)" for name in replaced if given(name)]
+    for gate, enabled in dict(args.feature_gates or ()).items():
+        if flags.FIXED_GATES.get(gate) != enabled:
+            found.append(f"--feature-gates={gate}={str(enabled).lower()} (Berth does not follow this gate)")
+    return found
+
+
+def _write_config(path: Path, settings: Settings, connection: ClientConnection) -> None:
+    config = msgspec.json.decode(
+        msgspec.json.encode(msgspec.structs.replace(settings.config, client_connection=connection))
+    )
+    try:
+        path.write_text(yaml.safe_dump({"apiVersion": API_VERSION, "kind": KIND, **config}, sort_keys=False))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None

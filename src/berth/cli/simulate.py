@@ -1,0 +1,9 @@
+"""Schedule manifests."""
+
+
+def add_arguments(p):
+    pass
+
+
+def execute(a):
+    pass

@@ -1,0 +1,121 @@
+"""Works out which plugins run at each extension point, by kube-scheduler's rules, and builds them."""
+
+from typing import get_args
+
+from berth.config.registry import PLUGINS, DefaultPreemptionArgs
+from berth.config.schema import API_VERSION, PluginSet, Point, ProfileConfig
+from berth.framework.plugin import Plugin
+from berth.framework.profile import PreemptionLimits, Profile
+from berth.model.base import InputError, Setting
+from berth.model.documents import convert_strictly, suggestion
+from berth.plugins.unsupported_fields import UnsupportedFields
+
+#: Plugin names in order, with their weights.
+_Weighted = dict[str, int]
+
+_POINTS: list[str] = list(get_args(Point))
+# Berth runs these as part of the point that they serve.
+_SERVED_POINTS = {"preFilter": "filter", "preScore": "score", "reserve": "filter", "preBind": "filter"}
+
+
+def build_profile(config: ProfileConfig, name: str, path: str, no_effect: list[str]) -> Profile:
+    """`path` locates the profile in its file. Settings that change nothing are added to `no_effect`."""
+    running = _plugins_by_point(config, f"{path}.plugins", no_effect)
+    args = _arguments(config, path, {plugin for plugins in running.values() for plugin in plugins}, no_effect)
+    built: dict[str, Plugin] = {}
+    for plugin, registration in PLUGINS.items():
+        try:
+            if registration.build:
+                built[plugin] = (
+                    registration.build(args[plugin]) if registration.args else registration.build()
+                )
+        except InputError as error:
+            raise InputError(f"{path}.pluginConfig: {plugin}: {error}") from None
+    limits = args["DefaultPreemption"]
+    assert isinstance(limits, DefaultPreemptionArgs)
+    if not (limits.min_candidate_nodes_percentage or limits.min_candidate_nodes_absolute):
+        raise InputError(f"{path}.pluginConfig: DefaultPreemption: the two minimums cannot both be 0")
+    preemption = PreemptionLimits(limits.min_candidate_nodes_percentage, limits.min_candidate_nodes_absolute)
+    return Profile(
+        name=name,
+        honours_gates="SchedulingGates" in running["preEnqueue"],
+        filters=(UnsupportedFields(), *[built[plugin] for plugin in running["filter"] if plugin in built]),
+        scorers=tuple(
+            (built[plugin], weight) for plugin, weight in running["score"].items() if plugin in built
+        ),
+        deallocates_claims="DynamicResources" in running["postFilter"],
+        preemption=preemption if "DefaultPreemption" in running["postFilter"] else None,
+    )
+
+
+def _plugins_by_point(config: ProfileConfig, path: str, no_effect: list[str]) -> dict[str, _Weighted]:
+    sets = dict.fromkeys(_POINTS, PluginSet())
+    for point, given in config.plugins.items():
+        if point not in sets:
+            raise InputError(f"unknown field '{path}.{point}'{suggestion(point, _POINTS)}")
+        sets[point] = convert_strictly(given, PluginSet, f"{path}.{point}")
+        _check_names(sets[point], point, f"{path}.{point}", no_effect)
+    multi_point = sets.pop("multiPoint")
+    everywhere = {name: each.weight for name, each in PLUGINS.items() if not multi_point.disables(name)}
+    everywhere |= {each.name: each.weight or 1 for each in multi_point.enabled}
+    running = {point: _at_point(point, given, everywhere) for point, given in sets.items()}
+    for point in ("queueSort", "bind"):
+        if not running[point]:
+            raise InputError(f"{path}.{point}: a plugin is required")
+    for point, served in _SERVED_POINTS.items():
+        for name in running[served]:
+            if point in PLUGINS[name].points and name not in running[point]:
+                no_effect.append(f"{path}.{point}: leaving out {name} (it runs wherever its {served} does)")
+    return running
+
+
+def _check_names(given: PluginSet, point: str, path: str, no_effect: list[str]) -> None:
+    names = [each.name for each in given.enabled]
+    for name in names:
+        if name not in PLUGINS:
+            raise InputError(f"{path}.enabled: Berth has no plugin {name!r}{suggestion(name, list(PLUGINS))}")
+        if point != "multiPoint" and point not in PLUGINS[name].points:
+            raise InputError(f"{path}.enabled: {name} is not a {point} plugin")
+        if names.count(name) > 1:
+            raise InputError(f"{path}.enabled: {name} is listed twice")
+    unknown = [each.name for each in given.disabled if each.name not in (*PLUGINS, "*")]
+    no_effect += [f"{path}.disabled: {name!r} (there is no such plugin)" for name in unknown]
+
+
+def _at_point(point: str, given: PluginSet, everywhere: _Weighted) -> _Weighted:
+    own = {each.name: each.weight or 1 for each in given.enabled}
+    inherited = {
+        name: weight
+        for name, weight in everywhere.items()
+        if point in PLUGINS[name].points and not given.disables(name)
+    }
+    # A plugin named both here and in multiPoint goes first; one named only here goes last.
+    order = [*[name for name in own if name in inherited], *inherited, *own]
+    return {name: (inherited | own)[name] for name in order}
+
+
+def _arguments(
+    config: ProfileConfig, path: str, enabled: set[str], no_effect: list[str]
+) -> dict[str, Setting]:
+    args = {name: registration.args() for name, registration in PLUGINS.items() if registration.args}
+    seen = set()
+    for index, entry in enumerate(config.plugin_config):
+        where = f"{path}.pluginConfig[{index}]"
+        if entry.name in seen:
+            raise InputError(f"{where}: {entry.name} is configured twice")
+        seen.add(entry.name)
+        given = dict(entry.args)
+        if entry.name not in args:
+            no_effect.append(
+                f"{where} (no plugin {entry.name!r} takes arguments){suggestion(entry.name, list(args))}"
+            )
+            continue
+        for field, expected in (("apiVersion", API_VERSION), ("kind", f"{entry.name}Args")):
+            if given.pop(field, expected) != expected:
+                raise InputError(f"{where}.args.{field}: must be {expected}")
+        args[entry.name] = convert_strictly(given, type(args[entry.name]), f"{where}.args")
+        if entry.name not in enabled:
+            no_effect.append(f"{where} ({entry.name} is not enabled)")
+        elif entry.name in ("VolumeBinding", "DynamicResources"):
+            no_effect.append(f"{where} (pods with claims are not scheduled)")
+    return args

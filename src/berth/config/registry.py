@@ -1,0 +1,82 @@
+"""The plugins that a configuration may name, in kube-scheduler's default order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated
+
+from msgspec import Meta
+
+from berth.config.schema import Percentage
+from berth.framework.plugin import Plugin
+from berth.model.base import Setting
+from berth.plugins.image_locality import ImageLocality
+from berth.plugins.inter_pod_affinity import InterPodAffinity, InterPodAffinityArgs
+from berth.plugins.node_affinity import NodeAffinity, NodeAffinityArgs
+from berth.plugins.node_ports import NodePorts
+from berth.plugins.node_resources_balanced_allocation import (
+    NodeResourcesBalancedAllocation,
+    NodeResourcesBalancedAllocationArgs,
+)
+from berth.plugins.node_resources_fit import NodeResourcesFit, NodeResourcesFitArgs, ShapePoint
+from berth.plugins.node_unschedulable import NodeUnschedulable
+from berth.plugins.pod_topology_spread import PodTopologySpread, PodTopologySpreadArgs
+from berth.plugins.taint_toleration import TaintToleration
+
+
+class DefaultPreemptionArgs(Setting):
+    min_candidate_nodes_percentage: Percentage = 10
+    min_candidate_nodes_absolute: Annotated[int, Meta(ge=0)] = 100
+
+
+class VolumeBindingArgs(Setting):
+    bind_timeout_seconds: Annotated[int, Meta(ge=0)] = 600
+    shape: tuple[ShapePoint, ...] = ()
+
+
+class DynamicResourcesArgs(Setting):
+    filter_timeout: str = "10s"
+
+
+@dataclass(frozen=True)
+class Registration:
+    points: frozenset[str]
+    #: None for a plugin whose work is the engine's own.
+    build: Callable[..., Plugin] | None = None
+    args: type[Setting] | None = None
+    weight: int = 1
+
+
+def _at(points: str) -> frozenset[str]:
+    return frozenset(points.split())
+
+
+_FILTERING, _SCORING = _at("preFilter filter"), _at("preScore score")
+
+PLUGINS = {
+    "SchedulingGates": Registration(_at("preEnqueue")),
+    "PrioritySort": Registration(_at("queueSort")),
+    "NodeUnschedulable": Registration(_at("filter"), NodeUnschedulable),
+    # A pod that names its node is already placed, so this plugin never has anything to refuse.
+    "NodeName": Registration(_at("filter")),
+    "TaintToleration": Registration(_at("filter") | _SCORING, TaintToleration, weight=3),
+    "NodeAffinity": Registration(_FILTERING | _SCORING, NodeAffinity, NodeAffinityArgs, weight=2),
+    "NodePorts": Registration(_FILTERING, NodePorts),
+    "NodeResourcesFit": Registration(_FILTERING | _SCORING, NodeResourcesFit, NodeResourcesFitArgs),
+    "VolumeRestrictions": Registration(_FILTERING),
+    "NodeVolumeLimits": Registration(_FILTERING),
+    "VolumeBinding": Registration(_FILTERING | _SCORING | _at("reserve preBind"), None, VolumeBindingArgs),
+    "VolumeZone": Registration(_FILTERING),
+    "PodTopologySpread": Registration(
+        _FILTERING | _SCORING, PodTopologySpread, PodTopologySpreadArgs, weight=2
+    ),
+    "InterPodAffinity": Registration(_FILTERING | _SCORING, InterPodAffinity, InterPodAffinityArgs, weight=2),
+    "DynamicResources": Registration(
+        _FILTERING | _at("preEnqueue postFilter reserve preBind"), None, DynamicResourcesArgs
+    ),
+    "DefaultPreemption": Registration(_at("preEnqueue postFilter"), None, DefaultPreemptionArgs),
+    "NodeResourcesBalancedAllocation": Registration(
+        _SCORING, NodeResourcesBalancedAllocation, NodeResourcesBalancedAllocationArgs
+    ),
+    "ImageLocality": Registration(_at("score"), ImageLocality),
+    "DefaultBinder": Registration(_at("bind")),
+}

@@ -1,0 +1,66 @@
+"""What the core asks its driver to do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from berth.model.pod import Pod
+
+SCHEDULER_ERROR = "SchedulerError"
+
+
+@dataclass(slots=True)
+class Bind:
+    pod: Pod
+    node: str
+    attempts: int
+    #: When the pod first became ready to schedule.
+    queued_at: float
+
+
+@dataclass(slots=True)
+class Report:
+    """Say why a pod waits: in an Event, and in its status if that has `changed`."""
+
+    pod: Pod
+    reason: str
+    message: str
+    nominated_node: str
+    changed: bool
+
+
+@dataclass(slots=True)
+class Evict:
+    """Delete the victims, then answer with `EvictionEnded`."""
+
+    preemptor: Pod
+    node: str
+    victims: Sequence[Pod]
+
+
+@dataclass(slots=True)
+class ClearNomination:
+    pod: Pod
+
+
+@dataclass(slots=True)
+class SkipDeleting:
+    """The pod is being deleted, and so is not scheduled."""
+
+    pod: Pod
+
+
+Action = Bind | Report | Evict | ClearNomination | SkipDeleting
+
+
+@dataclass(slots=True)
+class Decision:
+    """One attempt to schedule."""
+
+    profile: str
+    result: Literal["scheduled", "unschedulable", "error", "skipped"]
+    actions: Sequence[Action]
+    #: Seconds by extension point, on the driver's stopwatch.
+    phases: dict[str, float]
+    #: A fault in Berth or in a plugin, for the driver to log.
+    fault: Exception | None = None

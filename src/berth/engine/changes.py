@@ -1,0 +1,46 @@
+"""What the core is told: changes to objects, and how its earlier actions ended."""
+
+from collections.abc import Set
+from dataclasses import dataclass
+
+from berth.model.base import ApiObject
+
+
+@dataclass(slots=True)
+class Updated:
+    """An object was added or changed."""
+
+    object: ApiObject
+
+
+@dataclass(slots=True)
+class Deleted:
+    kind: type[ApiObject]
+    key: str
+
+
+@dataclass(slots=True)
+class Listed:
+    """A full list has been applied. Any other object of its kind is gone."""
+
+    kind: type[ApiObject]
+    keys: Set[str]
+
+
+@dataclass(slots=True)
+class BindFailed:
+    """The pod is known not to be bound. Success needs no report: the pod's own update shows it."""
+
+    uid: str
+    cause: str
+
+
+@dataclass(slots=True)
+class EvictionEnded:
+    preemptor_uid: str
+    #: UIDs of the victims that could not be deleted.
+    survivors: tuple[str, ...] = ()
+    cause: str = ""
+
+
+Change = Updated | Deleted | Listed | BindFailed | EvictionEnded

@@ -1,0 +1,34 @@
+"""A pending pod's record in the scheduling queue."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from berth.model.pod import Pod
+
+
+class Place(Enum):
+    """The values are the `queue` labels of kube-scheduler's metrics."""
+
+    ACTIVE = "active"
+    BACKOFF = "backoff"
+    UNSCHEDULABLE = "unschedulable"
+    GATED = "gated"
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    pod: Pod
+    #: Among pods of one priority, the earliest `since` goes first, and then the lowest `order`.
+    since: float
+    order: int
+    queued_at: float
+    #: None while the pod is being decided or bound.
+    place: Place | None = None
+    attempts: int = 0
+    rejections: int = 0
+    #: Errors since the last clean attempt.
+    errors: int = 0
+    #: Victims are being deleted for it.
+    evicting: bool = False
+    #: The reason, message and nominated node last reported.
+    reported: tuple[str, str, str] | None = None

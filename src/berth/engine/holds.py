@@ -1,0 +1,34 @@
+"""Room held on nodes, as a given pod must see it."""
+
+import numpy as np
+
+from berth.model.pod import Pod
+from berth.state.cluster import Cluster
+from berth.state.columns import Ints
+from berth.state.selection import Supposition
+
+
+def rival_holds(
+    cluster: Cluster, pod: Pod, rows: Ints, as_stranger: bool = False
+) -> tuple[list[Pod], list[int]]:
+    """The pods whose held room this one must leave, and their positions in `rows`.
+
+    `as_stranger` counts the pod's own hold too, to speak for other pods of its shape.
+    """
+    pods: list[Pod] = []
+    positions: list[int] = []
+    if cluster.holds:
+        for position in cluster.held_rows.column(len(cluster.nodes))[rows].nonzero()[0].tolist():
+            for other in cluster.nodes.hosts[rows[position]].held.values():
+                if other.shape.priority >= pod.shape.priority and (as_stranger or other.uid != pod.uid):
+                    pods.append(other)
+                    positions.append(position)
+    return pods, positions
+
+
+def with_holds(cluster: Cluster, pod: Pod, rows: Ints, as_stranger: bool = False) -> Supposition | None:
+    """The rows with those pods added; None if there are none."""
+    pods, positions = rival_holds(cluster, pod, rows, as_stranger)
+    return (
+        Supposition(cluster, rows, pods, np.array(positions), np.ones(len(pods), np.int64)) if pods else None
+    )

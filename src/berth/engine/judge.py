@@ -1,0 +1,163 @@
+"""For a pod that fits nowhere: why not, whether preemption helps, and whether a change has helped."""
+
+import contextlib
+from dataclasses import dataclass
+from random import Random
+
+import numpy as np
+
+from berth.engine import preemption
+from berth.engine.entry import Entry
+from berth.engine.findings import Findings, Hints
+from berth.engine.placement import Placer
+from berth.engine.planner import Plan, Planner
+from berth.engine.waiting import Group
+from berth.framework.plugin import UNSCHEDULABLE, PluginError
+from berth.framework.profile import PreemptionLimits
+from berth.model.pod import Pod
+from berth.model.shape import Shape
+from berth.state.cluster import Cluster
+from berth.state.columns import Ints
+
+_NEVER = "not eligible due to preemptionPolicy=Never."
+_VICTIMS_LEAVING = "not eligible due to a terminating pod on the nominated node."
+
+
+@dataclass(slots=True)
+class Refusal:
+    reason: str
+    message: str
+    hints: Hints
+    reasons: frozenset[str] = frozenset()
+    #: Where evictions would make room.
+    candidate: preemption.Candidate | None = None
+    keeps_nomination: bool = False
+
+
+class Judge:
+    def __init__(self, cluster: Cluster, planner: Planner, placer: Placer, random: Random) -> None:
+        #: UIDs of the victims that have been chosen and have not yet gone.
+        self.doomed: set[str] = set()
+        self.preemption_attempts = 0
+        self._cluster = cluster
+        self._planner = planner
+        self._placer = placer
+        self._random = random
+        self._known: dict[Shape, Refusal] = {}
+        self._known_at = -1
+
+    def known_refusal(self, pod: Pod) -> Refusal | None:
+        """The refusal of an alike pod, if nothing has changed since."""
+        if self._known_at != self._cluster.version:
+            self._known_at = self._cluster.version
+            self._known.clear()
+        return None if pod.uid in self._cluster.holds else self._known.get(pod.shape)
+
+    def refuse(self, entry: Entry, plan: Plan) -> Refusal:
+        refusal = self._diagnose(entry, plan)
+        self.preemption_attempts += plan.profile.preemption is not None
+        if not (refusal.candidate or entry.evicting or entry.pod.uid in self._cluster.holds):
+            self.known_refusal(entry.pod)
+            self._known[entry.pod.shape] = refusal
+        return refusal
+
+    def probe(self, group: Group, rows: set[int] | None) -> Hints | None:
+        """Ask the plugins that refused a group about some rows again. None if it gets past them."""
+        cluster, pod = self._cluster, group.first.pod
+        plan, findings = self._planner.plan(pod.shape), Findings()
+        filters = [each for each in plan.named_filters if each[0] in group.hints.plugins]
+        if veto := findings.find_veto(filters, cluster):
+            return findings.hints if group.hints.veto and group.hints.veto.text == veto.text else None
+        if group.hints.veto:
+            return None
+        asked = cluster.nodes.present.nonzero()[0] if rows is None else np.array(sorted(rows), np.int64)
+        admitting, resolvable = findings.survey(
+            filters, cluster, pod, asked[cluster.nodes.present[asked]], True
+        )
+        may_preempt = plan.profile.preemption and pod.shape.may_preempt and not group.nominated
+        if len(admitting) or (
+            may_preempt and preemption.could_help(cluster, pod, filters, resolvable, findings)
+        ):
+            return None
+        return findings.hints
+
+    def probe_nominee(self, entry: Entry) -> Hints | None:
+        """None if the nominee now fits its node, or has nothing more to wait for there."""
+        cluster, pod = self._cluster, entry.pod
+        plan, findings, host = self._planner.plan(pod.shape), Findings(), cluster.holds[pod.uid]
+        rows = np.array([host.row] if host.node else [], np.int64)
+        if findings.find_veto(plan.named_filters, cluster):
+            resolvable = rows[:0]
+        else:
+            admitting, resolvable = findings.survey(plan.named_filters, cluster, pod, rows)
+            if len(admitting):
+                return None
+        return findings.hints if not plan.profile.preemption or self._bar(entry, resolvable) else None
+
+    def was_overlooked(self, group: Group) -> bool:
+        """Whether some pod of a waiting group could be placed, or could preempt, right now."""
+        for entry in group.entries if group.nominated else [group.first]:
+            with contextlib.suppress(Exception):
+                plan = self._planner.plan(group.shape)
+                if len(self._placer.candidates(entry.pod, plan)) or self._diagnose(entry, plan).candidate:
+                    return True
+        return False
+
+    def _diagnose(self, entry: Entry, plan: Plan) -> Refusal:
+        cluster, profile, findings = self._cluster, plan.profile, Findings()
+        if not cluster.nodes.count:
+            return Refusal(UNSCHEDULABLE, "no nodes available to schedule pods", findings.hints)
+        rows = cluster.nodes.present.nonzero()[0]
+        veto = findings.find_veto(plan.named_filters, cluster)
+        resolvable = rows[:0] if veto else findings.survey(plan.named_filters, cluster, entry.pod, rows)[1]
+        message = findings.message(len(rows))
+        refusal = Refusal(
+            veto.condition if veto else UNSCHEDULABLE, message, findings.hints, frozenset(findings.counts)
+        )
+        remarks = ["no new claims to deallocate"] if profile.deallocates_claims else []
+        if profile.preemption is None:
+            refusal.keeps_nomination = True
+        elif bar := self._bar(entry, resolvable):
+            refusal.keeps_nomination = True
+            remarks.append(f"preemption: {bar}")
+        else:
+            dry_run = Findings(findings.hints)
+            dry_run.counts[preemption.NOT_HELPFUL] = len(rows) - len(resolvable)
+            refusal.candidate = self._choose(entry.pod, plan, profile.preemption, resolvable, dry_run)
+            remarks = [] if refusal.candidate else [*remarks, f"preemption: {dry_run.message(len(rows))}"]
+        if remarks and refusal.reason == UNSCHEDULABLE:
+            refusal.message += f" {', '.join(remarks)}"
+        return refusal
+
+    def _bar(self, entry: Entry, resolvable: Ints) -> str:
+        """Why the pod may not preempt now, if it may not."""
+        pod = entry.pod
+        if not pod.shape.may_preempt:
+            return _NEVER
+        if entry.evicting:
+            return _VICTIMS_LEAVING
+        host = self._cluster.holds.get(pod.uid)
+        if host is not None and host.row in resolvable:
+            for other in host.pods.values():
+                if other.shape.priority < pod.shape.priority and (
+                    other.preempted or other.uid in self.doomed
+                ):
+                    return _VICTIMS_LEAVING
+        return ""
+
+    def _choose(
+        self, pod: Pod, plan: Plan, limits: PreemptionLimits, rows: Ints, findings: Findings
+    ) -> preemption.Candidate | None:
+        # A random start, so that preemption does not wear on the first nodes alone.
+        rows = np.roll(rows, int(self._random.random() * len(rows)))
+        wanted = limits.candidates_among(len(rows))
+        found = preemption.candidates(self._cluster, pod, plan.named_filters, rows, wanted, findings)
+        best = min(found, key=lambda candidate: candidate.cost, default=None)
+        if best is not None:
+            # The search only supposed the victims gone. Nobody is evicted on a supposition.
+            with self._cluster.trial():
+                for victim in best.victims:
+                    self._cluster.remove(victim.uid)
+                if not self._placer.fits(pod, plan, best.host.row):
+                    raise PluginError(f"the pod would not fit {best.host.name} even after preemption")
+        return best

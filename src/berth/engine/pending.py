@@ -1,0 +1,152 @@
+"""Moves pending pods between the scheduling queue and the waiting room."""
+
+from itertools import count
+
+from berth.engine.entry import Entry, Place
+from berth.engine.findings import Hints
+from berth.engine.judge import Judge, Refusal
+from berth.engine.queue import SchedulingQueue, Timing
+from berth.engine.waiting import Group, WaitingRoom
+from berth.model.pod import Pod
+from berth.state.cluster import Cluster
+from berth.state.news import Happening, News
+
+# The `event` labels of kube-scheduler's metrics.
+_CAUSES = {
+    Happening.NODE_ADDED: "NodeAdd",
+    Happening.NODE_REMOVED: "NodeDelete",
+    Happening.NODE_LABELS: "NodeUpdateNodeLabel",
+    Happening.NODE_TAINTS: "NodeUpdateNodeTaint",
+    Happening.NODE_ALLOCATABLE: "NodeUpdateNodeAllocatable",
+    Happening.ROOM_FREED: "assignedPodDelete",
+    Happening.NAMESPACE_LABELS: "NamespaceUpdate",
+    Happening.SELECTORS: "SelectorUpdate",
+}
+_FAILURE = "ScheduleAttemptFailure"
+_FOLLOWING = "AlikePodScheduled"
+
+
+class Pending:
+    def __init__(self, cluster: Cluster, judge: Judge, timing: Timing) -> None:
+        #: Every pod of ours that is not known to be bound, by UID.
+        self.entries: dict[str, Entry] = {}
+        self.queue = SchedulingQueue(timing)
+        self.room = WaitingRoom(cluster.namespaces)
+        #: Pods that the sweep found a place for. Each one shows a missing hint.
+        self.rescued = 0
+        self.next_sweep = 0.0
+        self._cluster = cluster
+        self._judge = judge
+        self._timing = timing
+        self._order = count()
+
+    def add(self, pod: Pod, now: float) -> Entry:
+        # Creation time keeps the order of arrival across a restart.
+        entry = self.entries[pod.uid] = Entry(pod, min(pod.created, now), next(self._order), now)
+        return entry
+
+    def remove(self, uid: str, now: float) -> None:
+        if entry := self.entries.pop(uid, None):
+            self.queue.move(entry, None)
+            self.stop_waiting(entry, now)
+
+    def move(self, entry: Entry, place: Place, now: float, cause: str) -> None:
+        self.stop_waiting(entry, now)
+        self.queue.move(entry, place, cause)
+
+    def retry(self, entry: Entry, now: float, cause: str = _FAILURE) -> None:
+        self.stop_waiting(entry, now)
+        self.queue.retry(entry, now, cause)
+
+    def stop_waiting(self, entry: Entry, now: float) -> None:
+        if group := self.room.leave(entry):
+            self._send_scout(group, now, _FOLLOWING)
+
+    def park(self, entry: Entry, refusal: Refusal, now: float) -> None:
+        nominated = entry.pod.uid in self._cluster.holds
+        group = self.room.group_of.get(entry)
+        if group and group.nominated != nominated:
+            self.stop_waiting(entry, now)
+        group = self.room.join(entry, nominated)
+        self.queue.move(entry, Place.UNSCHEDULABLE, _FAILURE)
+        if group.scout is entry:
+            group.scout = None
+            if group.reasons != refusal.reasons and not nominated:
+                # What the others have been told is no longer true.
+                for other in [each for each in group.entries if each is not entry]:
+                    self.retry(other, now, "ReasonChanged")
+        group.reasons = refusal.reasons
+        if nominated:
+            # Each nominee sees its own node differently, so none speaks for the others.
+            self.room.add_hints(group, refusal.hints)
+        else:
+            self.room.set_hints(group, refusal.hints)
+
+    def relabelled(self, entry: Entry, now: float) -> None:
+        """A waiting pod's shape has changed by its labels alone, which seldom helps it."""
+        before = self.room.group_of[entry]
+        self.stop_waiting(entry, now)
+        group = self.room.join(entry, before.nominated)
+        if len(group.entries) == 1:
+            group.reasons = before.reasons
+            self.room.add_hints(group, before.hints)
+        self._reconsider(group, None, now, "PodUpdateLabel")
+
+    def review(self, now: float) -> None:
+        """Wake the pods that the latest changes could help."""
+        news, self._cluster.news = self._cluster.news, News()
+        if not self.room.groups:
+            return
+        cause = _CAUSES[next(iter(news.rows))] if news.rows else "assignedPodAdd"
+        for row in set().union(*news.rows.values()) if self._cluster.holds else ():
+            for uid in list(self._cluster.nodes.hosts[row].held):
+                self.reconsider_nominee(self.entries[uid], now, cause)
+        for group, rows in self.room.concerned(news).items():
+            self._reconsider(group, rows, now, cause)
+
+    def reconsider_nominee(self, entry: Entry, now: float, cause: str) -> None:
+        if entry.place is Place.UNSCHEDULABLE and entry.pod.uid in self._cluster.holds:
+            try:
+                hints = self._judge.probe_nominee(entry)
+            except Exception:
+                # An attempt will meet the same fault, and report it.
+                hints = None
+            if hints is None:
+                self.retry(entry, now, cause)
+            else:
+                self.room.add_hints(self.room.group_of[entry], hints)
+
+    def sweep(self, now: float) -> None:
+        """The safety net under the hints: try again whatever has waited too long."""
+        self.next_sweep = now + self._timing.sweep_interval
+        for group in list(self.room.groups.values()):
+            overdue = [
+                entry
+                for entry in group.entries
+                if entry.place is Place.UNSCHEDULABLE and now - entry.since >= self._timing.max_unschedulable
+            ]
+            if overdue and group.scout is None and self._judge.was_overlooked(group):
+                self.rescued += len(overdue)
+            for entry in overdue:
+                self.retry(entry, now, "UnschedulableTimeout")
+
+    def _reconsider(self, group: Group, rows: set[int] | None, now: float, cause: str) -> None:
+        if group.nominated and rows is None:
+            for entry in list(group.entries):
+                self.reconsider_nominee(entry, now, cause)
+        if group.entries and group.scout is None:
+            if hints := self._probe(group, rows):
+                self.room.add_hints(group, hints)
+            else:
+                self._send_scout(group, now, cause)
+
+    def _probe(self, group: Group, rows: set[int] | None) -> Hints | None:
+        try:
+            return self._judge.probe(group, rows)
+        except Exception:
+            # An attempt will meet the same fault, and report it.
+            return None
+
+    def _send_scout(self, group: Group, now: float, cause: str) -> None:
+        group.scout = group.first
+        self.queue.retry(group.scout, now, cause)

@@ -1,0 +1,149 @@
+"""Prepares the rules for a shape, and keeps what node-local rules have said.
+
+Rules that read one node at a time are run over whole columns once, and then only over the rows that
+have changed. Shapes with equal local rules share those results.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from berth.framework.plugin import Filter, Reads, Scorer
+from berth.framework.profile import Profile
+from berth.model.shape import Shape
+from berth.state.cluster import Cluster
+from berth.state.columns import Cache, Floats, Mask, Rows
+from berth.state.selection import ALL, Selection
+
+Weighted = tuple[Scorer, int]
+#: Filters in order, each with the name of its plugin.
+NamedFilters = list[tuple[str, Filter]]
+_LocalRules = tuple[tuple[Filter, ...], tuple[Weighted, ...]]
+
+
+class LocalResults:
+    """Which nodes some node-local filters admit, and the sum of some node-local scores."""
+
+    def __init__(self, cluster: Cluster, rules: _LocalRules) -> None:
+        filters, scorers = rules
+        self._cluster = cluster
+        self._filters = [each for each in filters if each.reads is Reads.USAGE]
+        self._scorers = [each for each in scorers if each[0].reads is Reads.USAGE]
+        nodes = Selection(cluster)
+        self._fixed_admitted = admitted_by(
+            [each for each in filters if each.reads is Reads.NODE], nodes, cluster.nodes.present
+        )
+        fixed_scorers = [each for each in scorers if each[0].reads is Reads.NODE]
+        self._fixed_scores = total_score(fixed_scorers, nodes, np.zeros(len(cluster.nodes)))
+        self.admitted: Mask = self._fixed_admitted.copy()
+        self.scores: Floats = self._fixed_scores.copy()
+        self._mark = -1
+
+    def refresh(self) -> None:
+        table = self._cluster.nodes
+        changed = table.changed_since(self._mark)
+        self._mark = table.mark
+        rows: Rows
+        if changed is None or len(changed) > 16 + len(table) // 8:
+            rows = ALL
+        elif changed:
+            rows = slice(changed[0], changed[0] + 1) if len(changed) == 1 else np.array(changed)
+        else:
+            return
+        nodes = Selection(self._cluster, rows)
+        self.admitted[rows] = admitted_by(self._filters, nodes, self._fixed_admitted[rows])
+        self.scores[rows] = total_score(self._scorers, nodes, self._fixed_scores[rows])
+
+
+def admitted_by(filters: list[Filter], nodes: Selection, among: Mask) -> Mask:
+    for rule in filters:
+        refused = rule.refused(nodes)
+        if refused is not None:
+            among = among & ~refused
+    return among
+
+
+def total_score(scorers: list[Weighted], nodes: Selection, total: Floats) -> Floats:
+    for rule, weight in scorers:
+        scores = rule.scores(nodes)
+        if scores is not None:
+            total = total + (scores if weight == 1 else weight * scores)
+    return total
+
+
+@dataclass(slots=True)
+class Plan:
+    profile: Profile
+    named_filters: NamedFilters
+    filters: list[Filter]
+    cluster_filters: list[Filter]
+    cluster_scorers: list[Weighted]
+    local_rules: "_Key"
+
+
+class _Key:
+    """Local rules, hashed once."""
+
+    __slots__ = ("_hash", "rules")
+
+    def __init__(self, rules: _LocalRules) -> None:
+        self.rules = rules
+        self._hash = hash(rules)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Key) and self.rules == other.rules
+
+
+class Planner:
+    def __init__(self, cluster: Cluster, profiles: dict[str, Profile]) -> None:
+        self._cluster = cluster
+        self._profiles = profiles
+        self._revision = cluster.revision
+        self._plans: Cache[Shape, Plan] = Cache(8192)
+        self._results: Cache[_Key, LocalResults] = Cache(128)
+
+    def plan(self, pod: Shape) -> Plan:
+        if self._revision != self._cluster.revision:
+            self._revision = self._cluster.revision
+            self._plans.clear()
+            self._results.clear()
+        plan = self._plans.find(pod)
+        if plan is None:
+            self._plans.keep(pod, plan := self._prepare(pod))
+        return plan
+
+    def local_results(self, plan: Plan) -> LocalResults:
+        results = self._results.find(plan.local_rules)
+        if results is None:
+            self._results.keep(
+                plan.local_rules, results := LocalResults(self._cluster, plan.local_rules.rules)
+            )
+        try:
+            results.refresh()
+        except Exception:
+            # It may be half refreshed.
+            del self._results[plan.local_rules]
+            raise
+        return results
+
+    def _prepare(self, pod: Shape) -> Plan:
+        cluster, profile = self._cluster, self._profiles[pod.scheduler_name]
+        named = [(plugin.name, rule) for plugin in profile.filters for rule in plugin.filters(pod, cluster)]
+        named.sort(key=lambda each: not each[1].early)
+        filters = [rule for _, rule in named]
+        scorers = [
+            (rule, weight) for plugin, weight in profile.scorers if (rule := plugin.scorer(pod, cluster))
+        ]
+        local_filters = tuple([each for each in filters if each.reads is not Reads.CLUSTER])
+        local_scorers = tuple([each for each in scorers if each[0].reads is not Reads.CLUSTER])
+        return Plan(
+            profile=profile,
+            named_filters=named,
+            filters=filters,
+            cluster_filters=[each for each in filters if each.reads is Reads.CLUSTER],
+            cluster_scorers=[each for each in scorers if each[0].reads is Reads.CLUSTER],
+            local_rules=_Key((local_filters, local_scorers)),
+        )

@@ -1,0 +1,142 @@
+"""DefaultPreemption: the node where evicting the least important pods makes room."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from berth.engine.findings import Findings
+from berth.engine.holds import rival_holds
+from berth.engine.planner import NamedFilters, admitted_by
+from berth.model.pod import Pod
+from berth.state.cluster import Cluster
+from berth.state.columns import Ints, Mask
+from berth.state.nodes import Host
+from berth.state.selection import Supposition
+
+NO_VICTIMS = "No preemption victims found for incoming pod"
+NOT_HELPFUL = "Preemption is not helpful for scheduling"
+
+
+@dataclass(slots=True)
+class Candidate:
+    #: Lower is better: budgets broken, the top victim's priority, the sum of priorities, the number
+    #: of victims, and how long the top victims have run.
+    cost: tuple[float, ...]
+    host: Host
+    victims: list[Pod]
+
+
+def candidates(
+    cluster: Cluster, pod: Pod, filters: NamedFilters, rows: Ints, wanted: int, findings: Findings
+) -> Iterator[Candidate]:
+    """The best candidate of each batch of rows, until `wanted` nodes are found and one breaks no budget."""
+    found, harmless = 0, False
+    for attempt in _dry_runs(cluster, pod, filters, rows, wanted, findings):
+        found += int(np.count_nonzero(attempt.workable))
+        if best := attempt.best():
+            harmless = harmless or best.cost[0] == 0
+            yield best
+        if harmless and found >= wanted:
+            return
+
+
+def could_help(cluster: Cluster, pod: Pod, filters: NamedFilters, rows: Ints, findings: Findings) -> bool:
+    return any(each.workable.any() for each in _dry_runs(cluster, pod, filters, rows, 256, findings))
+
+
+def _dry_runs(
+    cluster: Cluster, pod: Pod, filters: NamedFilters, rows: Ints, batch: int, findings: Findings
+) -> Iterator["_DryRun"]:
+    with_victims = rows[cluster.nodes.lowest_priority[rows] < pod.shape.priority]
+    findings.counts[NO_VICTIMS] += len(rows) - len(with_victims)
+    batch = max(batch, 32)
+    for start in range(0, len(with_victims), batch):
+        yield _DryRun(cluster, pod, filters, with_victims[start : start + batch], findings)
+
+
+def _importance(pod: Pod) -> tuple[int, float]:
+    return -pod.shape.priority, pod.started
+
+
+class _DryRun:
+    """Supposes every lower-priority pod gone from some nodes, then brings back all that can stay."""
+
+    def __init__(
+        self, cluster: Cluster, pod: Pod, filters: NamedFilters, rows: Ints, findings: Findings
+    ) -> None:
+        self._cluster = cluster
+        self._filters = [rule for _, rule in filters]
+        self._rows = rows
+        self._pods: list[Pod] = []
+        self._protected: list[int] = []
+        priority, counts = pod.shape.priority, []
+        for row in rows.tolist():
+            lower = [
+                each for each in cluster.nodes.hosts[row].pods.values() if each.shape.priority < priority
+            ]
+            lower.sort(key=_importance)
+            self._pods += self._protected_first(lower) if cluster.budgets.by_key else lower
+            counts.append(len(lower))
+        self._positions = np.repeat(np.arange(len(rows)), counts)
+        self._turns = np.arange(len(self._pods)) - np.repeat(np.cumsum(counts) - counts, counts)
+        held, held_positions = rival_holds(cluster, pod, rows)
+        positions = np.concatenate([self._positions, np.array(held_positions, np.int64)])
+        self._nodes = Supposition(cluster, rows, self._pods + held, positions, np.full(len(positions), -1))
+        self._has_holds = bool(held)
+        self.workable: Mask = np.ones(len(rows), np.bool_)
+        for nodes in self._with_and_without_holds():
+            self.workable, _ = findings.sift(filters, nodes, self.workable)
+
+    def best(self) -> Candidate | None:
+        if not self.workable.any():
+            return None
+        victims = self._victims().nonzero()[0]
+        at, size = self._positions[victims], len(self._rows)
+        pods = [self._pods[index] for index in victims.tolist()]
+        priorities = np.array([pod.shape.priority for pod in pods], np.float64)
+        top, earliest = np.full(size, -np.inf), np.full(size, np.inf)
+        np.maximum.at(top, at, priorities)
+        np.minimum.at(earliest, at, np.where(priorities == top[at], [pod.started for pod in pods], np.inf))
+        count = np.bincount(at, minlength=size)
+        broken = np.bincount(at, np.isin(victims, self._protected), size)
+        # The offset makes every victim add to the sum, whatever the sign of its priority.
+        costs = np.array([broken, top, np.bincount(at, priorities + 2**31, size), count, -earliest])
+        options = count.nonzero()[0]
+        if not len(options):
+            return None
+        choice = options[np.lexsort(costs[::-1, options])[0]]
+        chosen = [pod for pod, position in zip(pods, at.tolist(), strict=True) if position == choice]
+        return Candidate(
+            tuple(costs[:, choice].tolist()), self._cluster.nodes.hosts[self._rows[choice]], chosen
+        )
+
+    def _victims(self) -> Mask:
+        """In turn `n`, every node tries to bring back its `n`th pod."""
+        signs = self._nodes.signs[: len(self._pods)]
+        in_play = self.workable[self._positions]
+        for turn in range(int(self._turns[in_play].max()) + 1):
+            returning = (in_play & (self._turns == turn)).nonzero()[0]
+            signs[returning] = 0
+            fits = self.workable
+            for nodes in self._with_and_without_holds():
+                fits = admitted_by(self._filters, nodes, fits)
+            signs[returning[~fits[self._positions[returning]]]] = -1
+        return in_play & (signs < 0)
+
+    def _with_and_without_holds(self) -> Iterator[Supposition]:
+        for sign in (1, 0) if self._has_holds else (0,):
+            self._nodes.signs[len(self._pods) :] = sign
+            yield self._nodes
+
+    def _protected_first(self, pods: list[Pod]) -> list[Pod]:
+        """Pods whose eviction would break a budget get the first chance to stay."""
+        spent: Counter[str] = Counter()
+        protected, others = list[Pod](), list[Pod]()
+        for pod in pods:
+            budgets = self._cluster.budgets.spent_by(pod)
+            spent.update(budget.key for budget in budgets)
+            (protected if any(spent[each.key] > each.allowed for each in budgets) else others).append(pod)
+        self._protected += range(len(self._pods), len(self._pods) + len(protected))
+        return protected + others

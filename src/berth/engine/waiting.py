@@ -1,0 +1,124 @@
+"""Unschedulable pods, filed by the changes that could help them.
+
+Alike pods wait as one group. When a change may help the group, only its first pod is woken, as a scout.
+The next follows when the scout finds a place, so one freed slot costs two attempts however many wait.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from berth.engine.entry import Entry
+from berth.engine.findings import Hints
+from berth.model.selectors import Labels
+from berth.model.shape import Shape
+from berth.state.indexes import IdentityIndex, QueryIndex
+from berth.state.news import News, PodArrived, PodLeft, RepellerLeft, Topic
+
+
+class Group:
+    __slots__ = ("entries", "hints", "nominated", "reasons", "scout", "shape")
+
+    def __init__(self, shape: Shape, nominated: bool) -> None:
+        self.shape = shape
+        #: Nominees wait apart from the others, since they may not preempt again yet.
+        self.nominated = nominated
+        #: In order of arrival. The scout stays listed while it is out.
+        self.entries: dict[Entry, None] = {}
+        self.scout: Entry | None = None
+        self.hints = Hints()
+        self.hints.topics.clear()
+        #: The reasons in the message that its pods were given.
+        self.reasons: frozenset[str] = frozenset()
+
+    @property
+    def first(self) -> Entry:
+        return next(iter(self.entries))
+
+
+class WaitingRoom:
+    def __init__(self, namespaces: Mapping[str, Labels]) -> None:
+        self.groups: dict[tuple[Shape, bool], Group] = {}
+        self.group_of: dict[Entry, Group] = {}
+        self._subscribers: dict[Topic, dict[Group, None]] = {}
+        self._arrivals: QueryIndex[Topic] = QueryIndex(namespaces)
+        self._departures: QueryIndex[Topic] = QueryIndex(namespaces)
+        self._repelled = IdentityIndex(namespaces)
+
+    def join(self, entry: Entry, nominated: bool) -> Group:
+        key = (entry.pod.shape, nominated)
+        group = self.groups.get(key)
+        if group is None:
+            group = self.groups[key] = Group(*key)
+        group.entries[entry] = None
+        self.group_of[entry] = group
+        return group
+
+    def leave(self, entry: Entry) -> Group | None:
+        """Returns the entry's group if it now needs another scout."""
+        group = self.group_of.pop(entry, None)
+        if group is None:
+            return None
+        del group.entries[entry]
+        if not group.entries:
+            self._unsubscribe(group, group.hints.topics)
+            del self.groups[group.shape, group.nominated]
+        elif group.scout is entry:
+            group.scout = None
+            return group
+        return None
+
+    def set_hints(self, group: Group, hints: Hints) -> None:
+        self._unsubscribe(group, group.hints.topics.keys() - hints.topics.keys())
+        for topic in hints.topics:
+            if topic not in self._subscribers:
+                self._subscribers[topic] = {}
+                self._index(topic)
+            self._subscribers[topic][group] = None
+        group.hints = hints
+
+    def add_hints(self, group: Group, more: Hints) -> None:
+        hints = Hints()
+        hints.extend(group.hints)
+        hints.extend(more)
+        hints.veto = more.veto
+        self.set_hints(group, hints)
+
+    def concerned(self, news: News) -> dict[Group, set[int] | None]:
+        """The groups that the news could help, and on which rows; None stands for any row."""
+        found: dict[Group, set[int] | None] = {}
+        for topic, rows in self._topics(news):
+            for group in self._subscribers.get(topic, ()):
+                known = found.setdefault(group, rows)
+                if known is None or not rows or group.hints.topics[topic]:
+                    found[group] = None
+                elif known is not rows:
+                    found[group] = known | rows
+        return found
+
+    def _topics(self, news: News) -> Iterator[tuple[Topic, set[int]]]:
+        yield from news.rows.items()
+        topics = {topic for pod in news.arrived for topic in self._arrivals.matching(pod)}
+        topics.update(topic for pod in news.left for topic in self._departures.matching(pod))
+        topics.update(
+            RepellerLeft(pod) for term in news.repellers_left for pod in self._repelled.matching(term)
+        )
+        for topic in topics:
+            yield topic, set()
+
+    def _index(self, topic: Topic) -> None:
+        match topic:
+            case PodArrived(pods):
+                self._arrivals.add(topic, pods)
+            case PodLeft(pods):
+                self._departures.add(topic, pods)
+            case RepellerLeft(pod):
+                self._repelled.add(pod)
+
+    def _unsubscribe(self, group: Group, topics: Iterable[Topic]) -> None:
+        for topic in topics:
+            del self._subscribers[topic][group]
+            if not self._subscribers[topic]:
+                del self._subscribers[topic]
+                self._arrivals.remove(topic)
+                self._departures.remove(topic)
+                if isinstance(topic, RepellerLeft):
+                    self._repelled.remove(topic.pod)

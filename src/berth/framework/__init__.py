@@ -1,0 +1,1 @@
+"""What a plugin is, and how its verdicts are expressed."""

@@ -1,0 +1,94 @@
+"""Plugins prepare rules for a shape of pod; rules judge many nodes at once.
+
+A rule is an immutable value, equal to any other that would judge alike, so that results can be shared.
+It stays valid until the cluster's revision changes.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import ClassVar
+
+from berth.model.shape import Shape
+from berth.state.cluster import Cluster
+from berth.state.columns import Floats, Mask
+from berth.state.news import Topic
+from berth.state.selection import Selection
+
+MAX_SCORE = 100
+UNSCHEDULABLE = "Unschedulable"
+
+
+class PluginError(Exception):
+    """A plugin cannot judge this pod. The pod gets a SchedulerError and is retried after backoff."""
+
+
+class Reads(Enum):
+    """What a rule's answer for one node depends on, and so how long the answer can be kept."""
+
+    #: Node objects alone.
+    NODE = auto()
+    #: Also the pods on that node.
+    USAGE = auto()
+    #: Anything else: pods on other nodes, or which other nodes are feasible.
+    CLUSTER = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    """Why a node refuses a pod, and what could change that."""
+
+    text: str
+    #: The changes after which the rule is asked again. A new node needs no mention.
+    helped_by: tuple[Topic, ...]
+    #: Evicting pods from the node cannot help.
+    unresolvable: bool = False
+    #: The PodScheduled condition's reason, for a veto. Autoscalers add nodes for the default alone.
+    condition: str = UNSCHEDULABLE
+
+
+class Filter(ABC):
+    reads: ClassVar[Reads]
+    #: Runs before the profile's other filters, as a node set from kube-scheduler's PreFilter does.
+    early: ClassVar[bool] = False
+
+    def veto(self, cluster: Cluster) -> Reason | None:
+        """A reason that no node can take the pod."""
+        return None
+
+    @abstractmethod
+    def refusals(self, nodes: Selection) -> Iterator[tuple[Reason, Mask]]:
+        """Each reason, with the nodes that give it."""
+
+    def refused(self, nodes: Selection) -> Mask | None:
+        """The nodes that give any reason; None if there are none."""
+        refused = None
+        for _, mask in self.refusals(nodes):
+            refused = mask if refused is None else refused | mask
+        return refused
+
+
+class Scorer(ABC):
+    reads: ClassVar[Reads]
+
+    @abstractmethod
+    def scores(self, nodes: Selection) -> Floats | None:
+        """Whole numbers from 0 to 100, or None to abstain.
+
+        A scorer that reads the cluster is given exactly the feasible nodes.
+        """
+
+
+class Plugin:
+    """A plugin leaves out the rules that have nothing to say about a pod."""
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    def filters(self, pod: Shape, cluster: Cluster) -> Sequence[Filter]:
+        return ()
+
+    def scorer(self, pod: Shape, cluster: Cluster) -> Scorer | None:
+        return None

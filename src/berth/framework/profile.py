@@ -1,0 +1,27 @@
+"""A profile: the plugins that serve one scheduler name."""
+
+from dataclasses import dataclass
+
+from berth.framework.plugin import Plugin
+
+
+@dataclass(frozen=True)
+class PreemptionLimits:
+    """Preemption stops looking once it has this many nodes to choose from."""
+
+    percentage: int
+    absolute: int
+
+    def candidates_among(self, nodes: int) -> int:
+        return min(nodes, max(nodes * self.percentage // 100, self.absolute, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    name: str
+    honours_gates: bool
+    filters: tuple[Plugin, ...]
+    #: Each with its weight.
+    scorers: tuple[tuple[Plugin, int], ...]
+    deallocates_claims: bool
+    preemption: PreemptionLimits | None

@@ -1,0 +1,174 @@
+"""Requests to the API server."""
+
+import asyncio
+import random
+import time
+import urllib.request
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Self
+
+import aiohttp
+import msgspec
+from multidict import CIMultiDict
+from yarl import URL
+
+from berth import __version__
+from berth.live.credentials import Credentials
+from berth.live.kubeconfig import Target
+from berth.model.base import InputError, Wire
+
+JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+
+# Longer than the 60 s after which the API server itself gives a request up.
+_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
+_encode = msgspec.json.Encoder().encode
+
+
+class Status(Wire):
+    code: int = 0
+    message: str = ""
+
+
+class ApiError(Exception):
+    """`code` is the HTTP status, or 0 if no reply came."""
+
+    def __init__(self, code: int, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.code = code
+        self.retry_after = retry_after
+
+    @property
+    def transient(self) -> bool:
+        return self.code in (0, 401, 429) or self.code >= 500
+
+    def delay(self, failures: int, longest: float = 10) -> float:
+        """How long to wait before the next try."""
+        return max(
+            self.retry_after, min(0.05 * 2.0 ** min(failures, 20), longest) * random.uniform(0.75, 1.25)
+        )
+
+
+@dataclass(frozen=True)
+class RateLimit:
+    #: Less than 0 for no limit.
+    qps: float = 5000
+    burst: int = 5000
+
+
+class _Bucket:
+    def __init__(self, limit: RateLimit) -> None:
+        self._interval = 1 / limit.qps if limit.qps > 0 else 0
+        self._allowance = (limit.burst - 1) * self._interval
+        self._next = 0.0
+
+    def take(self) -> float:
+        """Returns how long the caller must wait for its turn."""
+        now = time.monotonic()
+        turn = max(self._next, now - self._allowance)
+        self._next = turn + self._interval
+        return turn - now
+
+
+class Client:
+    def __init__(self, target: Target, limit: RateLimit) -> None:
+        self.server = target.cluster.server
+        self._server_name = target.cluster.tls_server_name
+        self._credentials = Credentials(target)
+        # As in kube-scheduler, Events have an allowance of their own.
+        self._bucket, self._event_bucket = _Bucket(limit), _Bucket(limit)
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            proxy=target.cluster.proxy_url or _proxy_from_environment(self.server),
+        )
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._credentials.current()
+        except BaseException:
+            await self._session.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def request(self, method: str, path: str, body: object = None, media: str = JSON) -> bytes:
+        """`path` must be URL-encoded already."""
+        bucket = self._event_bucket if path.startswith("/apis/events.k8s.io/") else self._bucket
+        if (wait := bucket.take()) > 0:
+            await asyncio.sleep(wait)
+        with _as_api_errors():
+            async with await self._send(method, path, body, media, _REQUEST_TIMEOUT) as reply:
+                return await reply.read()
+
+    async def lines(self, path: str, seconds: float) -> AsyncGenerator[list[bytes], None]:
+        """A streamed reply, in batches of whole lines. It is an error for it to last more than `seconds`."""
+        with _as_api_errors():
+            timeout = aiohttp.ClientTimeout(total=seconds, sock_connect=10)
+            async with await self._send("GET", path, None, JSON, timeout) as reply:
+                partial: list[bytes] = []
+                async for chunk in reply.content.iter_any():
+                    partial.append(chunk)
+                    if b"\n" in chunk:
+                        *complete, rest = b"".join(partial).split(b"\n")
+                        partial = [rest]
+                        yield complete
+
+    async def _send(
+        self, method: str, path: str, body: object, media: str, timeout: aiohttp.ClientTimeout
+    ) -> aiohttp.ClientResponse:
+        access = await self._credentials.current()
+        headers = CIMultiDict(access.headers)
+        headers.extend(
+            {
+                "Accept": JSON,
+                "Accept-Encoding": "identity",
+                "Content-Type": media,
+                "User-Agent": f"berth/{__version__}",
+            }
+        )
+        reply = await self._session.request(
+            method,
+            URL(self.server + path, encoded=True),
+            data=None if body is None else _encode(body),
+            headers=headers,
+            ssl=access.tls,
+            server_hostname=self._server_name,
+            timeout=timeout,
+            allow_redirects=False,
+        )
+        if reply.status < 300:
+            return reply
+        if reply.status == 401:
+            self._credentials.refused(access)
+        async with reply:
+            text = await reply.read()
+        try:
+            message = msgspec.json.decode(text, type=Status).message
+        except msgspec.DecodeError:
+            message = text[:200].decode(errors="replace").strip()
+        retry_after = reply.headers.get("Retry-After", "")
+        raise ApiError(
+            reply.status,
+            message or f"HTTP {reply.status}",
+            min(int(retry_after), 60) if retry_after.isdecimal() else 0,
+        )
+
+
+@contextmanager
+def _as_api_errors() -> Iterator[None]:
+    try:
+        yield
+    except (aiohttp.ClientError, OSError, InputError) as error:
+        raise ApiError(0, str(error) or type(error).__name__) from None
+
+
+def _proxy_from_environment(server: str) -> str | None:
+    url = URL(server)
+    local = url.host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(url.host or "")
+    return None if local else urllib.request.getproxies().get(url.scheme)

@@ -1,0 +1,101 @@
+"""Sends writes with bounded concurrency, the most urgent first, and starves none."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from enum import IntEnum
+
+from berth.live import logs
+from berth.live.client import ApiError
+
+_CONCURRENCY = 32
+# However slow the lesser writes are, they leave room for bindings.
+_LESSER_CONCURRENCY = 12
+# One write in this many goes to a lesser lane while urgent ones wait; every other one, once it is far behind.
+_TURN, _FAR_BEHIND = 32, 10_000
+
+
+class Lane(IntEnum):
+    URGENT = 0
+    STATUS = 1
+    EVENTS = 2
+
+
+@dataclass(slots=True)
+class _Job:
+    lane: Lane
+    #: Given the number of failures so far. Raising ApiError asks for another try.
+    send: Callable[[int], Awaitable[None]]
+    failures: int = 0
+
+
+class Dispatcher:
+    def __init__(self, on_progress: Callable[[], None]) -> None:
+        #: Writes that have not ended, whether they are waiting, running or backing off.
+        self.outstanding = [0 for _ in Lane]
+        self._waiting: list[deque[_Job]] = [deque() for _ in Lane]
+        self._running = [0 for _ in Lane]
+        self._passed_over = [0 for _ in Lane]
+        self._workers: set[asyncio.Task[None]] = set()
+        self._on_progress = on_progress
+        self._trouble = logs.Recurring("A write failed; retrying")
+        self._idle = asyncio.Event()
+        self._idle.set()
+
+    def submit(self, lane: Lane, send: Callable[[int], Awaitable[None]]) -> None:
+        self.outstanding[lane] += 1
+        self._idle.clear()
+        self._enqueue(_Job(lane, send))
+
+    async def drain(self) -> None:
+        await self._idle.wait()
+
+    def abandon(self) -> None:
+        self._waiting = [deque(maxlen=0) for _ in Lane]
+        for worker in self._workers:
+            worker.cancel()
+
+    def _enqueue(self, job: _Job) -> None:
+        self._waiting[job.lane].append(job)
+        if len(self._workers) < _CONCURRENCY:
+            self._workers.add(asyncio.create_task(self._work()))
+
+    def _next(self) -> _Job | None:
+        lesser_allowed = sum(self._running[1:]) < _LESSER_CONCURRENCY
+        ready = [lane for lane in Lane if self._waiting[lane] and (lesser_allowed or lane is Lane.URGENT)]
+        if not ready:
+            return None
+        chosen = ready[0]
+        for lane in ready[1:]:
+            self._passed_over[lane] += 1
+            if self._passed_over[lane] >= (2 if len(self._waiting[lane]) > _FAR_BEHIND else _TURN):
+                chosen = lane
+        self._passed_over[chosen] = 0
+        return self._waiting[chosen].popleft()
+
+    async def _work(self) -> None:
+        try:
+            while job := self._next():
+                self._running[job.lane] += 1
+                await self._run(job)
+                self._running[job.lane] -= 1
+        finally:
+            self._workers.discard(asyncio.current_task())
+
+    async def _run(self, job: _Job) -> None:
+        try:
+            await job.send(job.failures)
+        except ApiError as error:
+            job.failures += 1
+            self._trouble.happened(err=str(error), code=error.code)
+            asyncio.get_running_loop().call_later(error.delay(job.failures), self._enqueue, job)
+            return
+        except Exception as fault:
+            logs.error("A write was dropped after an internal error", fault)
+        self.outstanding[job.lane] -= 1
+        if job.lane is Lane.URGENT:
+            self._on_progress()
+        if not any(self.outstanding):
+            self._trouble.ended()
+            self._idle.set()

@@ -1,0 +1,95 @@
+"""Connects the core to the watches and the writer."""
+
+import asyncio
+import math
+import random
+import time
+
+from berth.engine.changes import Change, Deleted, Updated
+from berth.engine.queue import Timing
+from berth.engine.scheduler import Scheduler
+from berth.framework.profile import Profile
+from berth.live import logs
+from berth.live.client import Client
+from berth.live.metrics import Metrics
+from berth.live.watches import Watcher
+from berth.live.writer import Writer
+from berth.model import api
+from berth.model.base import InputError
+from berth.model.kinds import KINDS
+
+# How long the core may decide before watches and writes get their turn.
+_SLICE_SECONDS = 0.005
+
+
+class Driver:
+    def __init__(self, client: Client, profiles: tuple[Profile, ...], timing: Timing) -> None:
+        self.scheduler = Scheduler(profiles, timing, random.getrandbits(64), time.perf_counter)
+        self.metrics = Metrics(self.scheduler)
+        self.watchers = [Watcher(client, kind) for kind in KINDS]
+        self._wake = asyncio.Event()
+        self.writer = Writer(client, self.metrics, self.deliver, self._wake.set)
+        self._epoch = time.time() - time.monotonic()
+        self._bad_objects = logs.Recurring("Skipping an object that cannot be used")
+
+    def now(self) -> float:
+        """The time of day, from a clock that is never set back."""
+        return self._epoch + time.monotonic()
+
+    def deliver(self, change: Change) -> None:
+        match change:
+            case Updated(api.Pod() as pod) if pod.spec.node_name:
+                self.writer.forget(pod.key)
+            case Deleted(api.Pod, uid):
+                self.writer.forget(uid)
+        try:
+            actions = self.scheduler.apply(change, self.now())
+        except InputError as error:
+            self._bad_objects.happened(object=_subject(change), err=str(error))
+        except Exception as fault:
+            logs.error("Cannot apply a change", fault, object=_subject(change))
+        else:
+            for action in actions:
+                self.writer.perform(action)
+        self._wake.set()
+
+    async def decide(self) -> None:
+        for watcher in self.watchers:
+            await watcher.listed.wait()
+        logs.info(
+            0,
+            "Scheduling",
+            nodes=self.scheduler.cluster.nodes.count,
+            pending=len(self.scheduler.pending.entries),
+        )
+        loop = asyncio.get_running_loop()
+        while True:
+            self._wake.clear()
+            if self._decide_for_a_slice():
+                await asyncio.sleep(0)
+                continue
+            due = self.scheduler.next_due() if self.writer.has_room else math.inf
+            alarm = loop.call_later(max(due - self.now(), 0.001), self._wake.set) if due < math.inf else None
+            await self._wake.wait()
+            if alarm:
+                alarm.cancel()
+
+    def _decide_for_a_slice(self) -> bool:
+        """Returns whether time ran out before the work did."""
+        began = time.perf_counter()
+        deadline = began + _SLICE_SECONDS
+        while self.writer.has_room and (decision := self.scheduler.step(self.now())):
+            self.metrics.decided(decision, time.perf_counter() - began)
+            if decision.fault:
+                logs.error("Internal error while scheduling a pod", decision.fault)
+            for action in decision.actions:
+                self.writer.perform(action)
+            if (began := time.perf_counter()) > deadline:
+                return True
+        return False
+
+
+def _subject(change: Change) -> str:
+    if isinstance(change, Updated):
+        return f"{type(change.object).__name__} {change.object.metadata.key}"
+    return type(change).__name__

@@ -1,0 +1,111 @@
+"""Prometheus metrics, under kube-scheduler's stable names."""
+
+import time
+from collections.abc import Iterator
+from functools import cache
+
+import prometheus_client as prometheus
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from berth.engine.actions import Bind, Decision, Evict
+from berth.engine.scheduler import Scheduler
+
+_STATUSES = {"scheduled": "Success", "unschedulable": "Unschedulable", "error": "Error"}
+
+
+class Metrics(Collector):
+    def __init__(self, scheduler: Scheduler) -> None:
+        prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._scheduler = scheduler
+        self.registry = prometheus.CollectorRegistry()
+        self.registry.register(self)
+        prometheus.ProcessCollector(registry=self.registry)
+        attempts = prometheus.Counter(
+            "scheduler_schedule_attempts",
+            "Attempts to schedule pods, by result.",
+            ["profile", "result"],
+            registry=self.registry,
+        )
+        attempt_seconds = self._histogram(
+            "scheduling_attempt_duration_seconds",
+            "Time to decide about a pod.",
+            0.001,
+            15,
+            "profile",
+            "result",
+        )
+        phase_seconds = self._histogram(
+            "framework_extension_point_duration_seconds",
+            "Time at an extension point.",
+            0.0001,
+            12,
+            "extension_point",
+            "profile",
+            "status",
+        )
+        waited = self._histogram(
+            "pod_scheduling_sli_duration_seconds",
+            "Time from entering the queue to being bound.",
+            0.01,
+            20,
+            "attempts",
+        )
+        # Looking up labels costs more than the observation.
+        self._attempts, self._attempt_seconds = cache(attempts.labels), cache(attempt_seconds.labels)
+        self._phase_seconds, self._waited = cache(phase_seconds.labels), cache(waited.labels)
+        self._tries = self._histogram("pod_scheduling_attempts", "Attempts that a bound pod took.", 1, 5)
+        self._victims = self._histogram("preemption_victims", "Victims of each preemption.", 1, 7)
+        for profile in scheduler.profiles:
+            for result in _STATUSES:
+                self._attempts(profile, result)
+
+    def decided(self, decision: Decision, seconds: float) -> None:
+        if decision.result == "skipped":
+            return
+        self._attempts(decision.profile, decision.result).inc()
+        self._attempt_seconds(decision.profile, decision.result).observe(seconds)
+        for phase, spent in decision.phases.items():
+            self._phase_seconds(phase, decision.profile, _STATUSES[decision.result]).observe(spent)
+        for action in decision.actions:
+            if isinstance(action, Evict):
+                self._victims.observe(len(action.victims))
+
+    def bound(self, action: Bind, seconds: float) -> None:
+        self._phase_seconds("Bind", action.pod.shape.scheduler_name, "Success").observe(seconds)
+        self._tries.observe(action.attempts)
+        self._waited(str(action.attempts) if action.attempts < 15 else "15+").observe(
+            time.time() - action.queued_at
+        )
+
+    def collect(self) -> Iterator[Metric]:
+        pending = self._scheduler.pending
+        sizes = GaugeMetricFamily("scheduler_pending_pods", "Pending pods, by queue.", labels=["queue"])
+        for place, size in pending.queue.sizes.items():
+            sizes.add_metric([place.value], size)
+        incoming = CounterMetricFamily(
+            "scheduler_queue_incoming_pods",
+            "Pods that entered each queue, by cause.",
+            labels=["event", "queue"],
+        )
+        for (place, cause), count in pending.queue.incoming.items():
+            incoming.add_metric([cause, place.value], count)
+        yield from (sizes, incoming)
+        yield CounterMetricFamily(
+            "scheduler_preemption_attempts",
+            "Times that preemption was considered.",
+            self._scheduler.judge.preemption_attempts,
+        )
+        yield CounterMetricFamily(
+            "berth_sweep_rescued_pods",
+            "Pods that could have been placed but that no hint woke.",
+            pending.rescued,
+        )
+
+    def _histogram(
+        self, name: str, about: str, first: float, count: int, *labels: str
+    ) -> prometheus.Histogram:
+        buckets = [first * 2**step for step in range(count)]
+        return prometheus.Histogram(
+            f"scheduler_{name}", about, labels, buckets=buckets, registry=self.registry
+        )

@@ -1,0 +1,127 @@
+"""Follows one kind of object: list, watch, and list again whenever the watch cannot be trusted."""
+
+import asyncio
+import random
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
+from urllib.parse import urlencode
+
+import msgspec
+
+from berth.engine.changes import Change, Deleted, Listed, Updated
+from berth.live import logs
+from berth.live.client import ApiError, Client, Status
+from berth.model.base import ApiObject, Wire
+from berth.model.kinds import Kind
+
+_PAGE_SIZE = 1000
+# The server is asked to end each watch this soon, so that one which hangs in silence is noticed.
+_WATCH_SECONDS = (30, 45)
+_WATCH_GRACE = 10
+
+
+class _ListMetadata(Wire):
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class _Page(Wire):
+    metadata: _ListMetadata
+    items: list[msgspec.Raw] | None = None
+
+
+class _Event(Wire):
+    type: str
+    object: msgspec.Raw
+
+
+_decode_event = msgspec.json.Decoder(_Event).decode
+
+
+class Watcher:
+    def __init__(self, client: Client, kind: Kind) -> None:
+        self.kind = kind
+        #: Set once a first list has been delivered whole.
+        self.listed = asyncio.Event()
+        #: False from a failure until the next list.
+        self.current = False
+        self._client = client
+        self._decode = msgspec.json.Decoder(kind.type).decode
+        self._version = ""
+        self._unreadable = logs.Recurring("Skipping an object that cannot be read")
+
+    async def follow(self, deliver: Callable[[Change], None]) -> None:
+        trouble, failures = logs.Recurring("Cannot follow the API server; retrying"), 0
+        while True:
+            try:
+                await self._list(deliver)
+                while True:
+                    await self._watch(deliver)
+                    failures = 0
+                    trouble.ended()
+            except (ApiError, msgspec.DecodeError) as fault:
+                error = fault if isinstance(fault, ApiError) else ApiError(0, f"malformed reply: {fault}")
+                self.current = False
+                failures += 1
+                if error.code != 410:
+                    trouble.happened(kind=self.kind.name, err=str(error))
+                await asyncio.sleep(error.delay(failures, longest=5))
+
+    async def objects(self) -> AsyncIterator[tuple[ApiObject, bool]]:
+        """Every object, read afresh a page at a time, and whether more than its metadata could be read."""
+        query = {"limit": str(_PAGE_SIZE)}
+        while True:
+            page = msgspec.json.decode(await self._client.request("GET", self._url(query)), type=_Page)
+            for raw in page.items or ():
+                yield self._read(raw)
+            self._version = page.metadata.resource_version
+            if not page.metadata.next_page:
+                return
+            query["continue"] = page.metadata.next_page
+
+    async def _list(self, deliver: Callable[[Change], None]) -> None:
+        keys = set()
+        async for found, whole in self.objects():
+            keys.add(found.key)
+            if whole:
+                deliver(Updated(found))
+        deliver(Listed(self.kind.type, keys))
+        self.current = True
+        self.listed.set()
+        logs.info(2, "Listed", kind=self.kind.name, count=len(keys))
+
+    async def _watch(self, deliver: Callable[[Change], None]) -> None:
+        seconds = random.randint(*_WATCH_SECONDS)
+        query = {"watch": "1", "allowWatchBookmarks": "true", "resourceVersion": self._version}
+        url = self._url(query | {"timeoutSeconds": str(seconds)})
+        # A server that ends every watch at once must not be asked in a tight loop.
+        earliest_end = asyncio.get_running_loop().time() + 0.5
+        async with aclosing(self._client.lines(url, seconds + _WATCH_GRACE)) as batches:
+            async for lines in batches:
+                for line in lines:
+                    self._take(_decode_event(line), deliver)
+        await asyncio.sleep(earliest_end - asyncio.get_running_loop().time())
+
+    def _take(self, event: _Event, deliver: Callable[[Change], None]) -> None:
+        if event.type == "ERROR":
+            status = msgspec.json.decode(event.object, type=Status)
+            raise ApiError(status.code, status.message)
+        found, whole = self._read(event.object)
+        self._version = found.metadata.resource_version
+        if event.type == "DELETED":
+            deliver(Deleted(self.kind.type, found.key))
+        elif whole and event.type != "BOOKMARK":
+            deliver(Updated(found))
+
+    def _read(self, raw: msgspec.Raw) -> tuple[ApiObject, bool]:
+        try:
+            return self._decode(raw), True
+        except msgspec.ValidationError as error:
+            metadata = msgspec.json.decode(raw, type=ApiObject).metadata
+            if metadata.name:
+                self._unreadable.happened(kind=self.kind.name, object=metadata.key, err=str(error))
+            return self.kind.type(metadata=metadata), False
+
+    def _url(self, query: dict[str, str]) -> str:
+        selector = {"fieldSelector": self.kind.field_selector} if self.kind.field_selector else {}
+        return f"{self.kind.path()}?{urlencode(query | selector)}"

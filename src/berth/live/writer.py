@@ -1,0 +1,142 @@
+"""Carries out the core's actions through the API, and tells the core how they ended."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import msgspec
+
+from berth.engine.actions import Action, Bind, ClearNomination, Evict, Report, SkipDeleting
+from berth.engine.changes import BindFailed, Change, EvictionEnded
+from berth.live import logs
+from berth.live.client import ApiError, Client
+from berth.live.dispatcher import Dispatcher, Lane
+from berth.live.events import FAILED_SCHEDULING, PREEMPTED, SCHEDULED, Recorder
+from berth.live.metrics import Metrics
+from berth.live.statuses import StatusWriter, is_gone, patch_status, pod_path, timestamp
+from berth.model import api
+from berth.model.pod import Pod
+
+# Deciding further ahead than this would only make the decisions older by the time they are written.
+_MAX_OUTSTANDING = 256
+# How often a write that the server answers with an error of its own is tried.
+_MAX_SERVER_ERRORS = 3
+
+
+@dataclass(slots=True)
+class _Eviction:
+    action: Evict
+    remaining: int
+    survivors: list[str] = field(default_factory=list)
+    cause: str = ""
+
+
+class Writer:
+    def __init__(
+        self,
+        client: Client,
+        metrics: Metrics,
+        deliver: Callable[[Change], None],
+        on_progress: Callable[[], None],
+    ) -> None:
+        self.dispatcher = Dispatcher(on_progress)
+        self._client = client
+        self._metrics = metrics
+        self._deliver = deliver
+        self._statuses = StatusWriter(client, self.dispatcher)
+        self._events = Recorder(client, self.dispatcher)
+
+    @property
+    def has_room(self) -> bool:
+        return self.dispatcher.outstanding[Lane.URGENT] < _MAX_OUTSTANDING
+
+    def perform(self, action: Action) -> None:
+        match action:
+            case Bind(pod):
+                self.forget(pod.uid)
+                self.dispatcher.submit(Lane.URGENT, partial(self._bind, action))
+            case Report(pod):
+                logs.info(2, "Unable to schedule pod", pod=pod.key, reason=action.reason, err=action.message)
+                self._events.record(FAILED_SCHEDULING, pod, action.message)
+                if action.changed:
+                    self._statuses.report(action)
+            case Evict():
+                eviction = _Eviction(action, len(action.victims))
+                for victim in action.victims:
+                    self.dispatcher.submit(Lane.URGENT, partial(self._evict, eviction, victim))
+            case ClearNomination(pod):
+                self._statuses.clear_nomination(pod)
+            case SkipDeleting(pod):
+                self._events.record(FAILED_SCHEDULING, pod, f"skip schedule deleting pod: {pod.key}")
+
+    def forget(self, uid: str) -> None:
+        """The pod is no longer waiting, so nothing more should say that it is."""
+        self._statuses.cancel(uid)
+        self._events.forget(uid)
+
+    async def _bind(self, action: Bind, failures: int) -> None:
+        pod, began = action.pod, time.perf_counter()
+        await self._statuses.settled(pod.uid)
+        binding = {
+            "metadata": {"name": pod.name, "uid": pod.uid},
+            "target": {"kind": "Node", "name": action.node},
+        }
+        try:
+            await self._client.request("POST", f"{pod_path(pod)}/binding", binding)
+        except ApiError as error:
+            if not await self._bound_despite(error, action, failures):
+                return
+        self._metrics.bound(action, time.perf_counter() - began)
+        logs.info(2, "Successfully bound pod to node", pod=pod.key, node=action.node)
+        self._events.record(SCHEDULED, pod, f"Successfully assigned {pod.key} to {action.node}")
+
+    async def _bound_despite(self, error: ApiError, action: Bind, failures: int) -> bool:
+        """Raises to try again, with the room still kept, for as long as the outcome is unknown."""
+        pod = action.pod
+        if _must_repeat(error, failures):
+            raise error
+        try:
+            stored = msgspec.json.decode(await self._client.request("GET", pod_path(pod)), type=api.Pod)
+        except ApiError as unread:
+            if unread.code == 404:
+                return False
+            raise
+        if stored.key == pod.uid and not stored.spec.node_name:
+            logs.info(1, "Binding failed", pod=pod.key, node=action.node, err=str(error))
+            self._deliver(BindFailed(pod.uid, str(error)))
+        # In every other case the watch is about to show what became of the pod.
+        return stored.key == pod.uid and stored.spec.node_name == action.node
+
+    async def _evict(self, eviction: _Eviction, victim: Pod, failures: int) -> None:
+        preemptor, node = eviction.action.preemptor, eviction.action.node
+        condition = {
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": "PreemptionByScheduler",
+            "message": f"{preemptor.shape.scheduler_name}: preempting to accommodate a higher priority pod",
+            "lastTransitionTime": timestamp(),
+            "observedGeneration": victim.generation,
+        }
+        try:
+            await patch_status(self._client, victim, {"conditions": [condition]})
+            await self._client.request("DELETE", pod_path(victim), {"preconditions": {"uid": victim.uid}})
+        except ApiError as error:
+            if _must_repeat(error, failures):
+                raise
+            if not is_gone(error):
+                eviction.survivors.append(victim.uid)
+                eviction.cause = str(error)
+        else:
+            logs.info(2, "Preempted pod", preemptor=preemptor.key, victim=victim.key, node=node)
+            self._events.record(
+                PREEMPTED, victim, f"Preempted by pod {preemptor.uid} on node {node}", preemptor
+            )
+        eviction.remaining -= 1
+        if not eviction.remaining:
+            self._deliver(EvictionEnded(preemptor.uid, tuple(eviction.survivors), eviction.cause))
+
+
+def _must_repeat(error: ApiError, failures: int) -> bool:
+    """A request that timed out may yet take effect, so only repeating it can settle the matter."""
+    return error.code in (0, 401, 429, 504) or (error.transient and failures < _MAX_SERVER_ERRORS)

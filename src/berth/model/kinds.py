@@ -1,0 +1,38 @@
+"""The kinds of object that the scheduler follows, and where the API serves them."""
+
+from dataclasses import dataclass
+
+from berth.model import api
+from berth.model.base import ApiObject
+
+
+@dataclass(frozen=True)
+class Kind:
+    type: type[ApiObject]
+    api_version: str
+    plural: str
+    namespaced: bool = True
+    field_selector: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.type.__name__
+
+    def path(self, namespace: str = "") -> str:
+        root = "/api/v1" if self.api_version == "v1" else f"/apis/{self.api_version}"
+        return f"{root}/namespaces/{namespace}/{self.plural}" if namespace else f"{root}/{self.plural}"
+
+
+PODS = Kind(api.Pod, "v1", "pods", field_selector="status.phase!=Succeeded,status.phase!=Failed")
+NODES = Kind(api.Node, "v1", "nodes", namespaced=False)
+
+KINDS = (
+    NODES,
+    PODS,
+    Kind(api.Namespace, "v1", "namespaces", namespaced=False),
+    Kind(api.Service, "v1", "services"),
+    Kind(api.ReplicationController, "v1", "replicationcontrollers"),
+    Kind(api.ReplicaSet, "apps/v1", "replicasets"),
+    Kind(api.StatefulSet, "apps/v1", "statefulsets"),
+    Kind(api.PodDisruptionBudget, "policy/v1", "poddisruptionbudgets"),
+)

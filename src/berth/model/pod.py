@@ -1,0 +1,57 @@
+"""A pod as the scheduler keeps it."""
+
+import math
+from typing import Self
+
+from msgspec import Struct
+
+from berth.model import api
+from berth.model.shape import Shape, shape_of
+
+
+class Pod(Struct, frozen=True, eq=False, gc=False):
+    uid: str
+    namespace: str
+    name: str
+    shape: Shape
+    node_name: str
+    nominated_node: str
+    phase: str
+    generation: int
+    gates: tuple[str, ...]
+    #: Seconds since the epoch. Infinite for what has not happened, so that it sorts as newest.
+    created: float
+    started: float
+    terminating: bool
+    #: Terminating because a scheduler preempted it.
+    preempted: bool
+    #: The PodScheduled condition, while it is False.
+    unscheduled: api.Condition | None
+
+    @classmethod
+    def of(cls, pod: api.Pod) -> Self:
+        metadata, spec, status = pod.metadata, pod.spec, pod.status
+        terminating = metadata.deletion_timestamp is not None
+        scheduled = status.condition("PodScheduled")
+        disruption = status.condition("DisruptionTarget") if terminating else None
+        return cls(
+            uid=metadata.uid,
+            namespace=metadata.namespace,
+            name=metadata.name,
+            shape=shape_of(pod),
+            node_name=spec.node_name,
+            nominated_node=status.nominated_node_name,
+            phase=status.phase,
+            generation=metadata.generation,
+            gates=tuple([gate.name for gate in spec.scheduling_gates]),
+            created=metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else math.inf,
+            started=status.start_time.timestamp() if status.start_time else math.inf,
+            terminating=terminating,
+            preempted=disruption is not None
+            and (disruption.status, disruption.reason) == ("True", "PreemptionByScheduler"),
+            unscheduled=scheduled if scheduled and scheduled.status == "False" else None,
+        )
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"

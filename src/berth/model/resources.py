@@ -1,0 +1,112 @@
+"""What a pod requests. Amounts are whole numbers: millicores for cpu, and units for the rest."""
+
+from collections.abc import Mapping
+
+from berth.model import api
+from berth.model.base import Value
+from berth.model.quantity import parse_milli
+
+CPU, MEMORY, EPHEMERAL_STORAGE, PODS = "cpu", "memory", "ephemeral-storage", "pods"
+
+Amounts = tuple[tuple[str, int], ...]
+_Milli = dict[str, int]
+
+# What NodeResourcesFit's score assumes of a container that asks for nothing.
+_SCORING_DEFAULTS = {CPU: parse_milli("100m"), MEMORY: parse_milli("200Mi")}
+
+
+class Requests(Value):
+    #: What the pod takes from its node, its slot in `pods` included. Zeros are left out.
+    amounts: Amounts
+    #: The cpu and memory that it counts for, once placed, in NodeResourcesFit's score of later pods.
+    assumed_cpu: int
+    assumed_memory: int
+    #: What it counts for in NodeResourcesFit's score of itself, which overlooks pod-level requests.
+    scored: Amounts
+
+    def amount(self, resource: str) -> int:
+        for name, amount in self.amounts:
+            if name == resource:
+                return amount
+        return 0
+
+
+def is_extended(resource: str) -> bool:
+    return "/" in resource and "kubernetes.io/" not in resource and not resource.startswith("requests.")
+
+
+def is_pod_level(resource: str) -> bool:
+    return resource in (CPU, MEMORY) or resource.startswith("hugepages-")
+
+
+def amounts_of(resources: api.ResourceList) -> dict[str, int]:
+    return dict(_in_units(_milli(resources)))
+
+
+def pod_requests(spec: api.PodSpec, status: api.PodStatus) -> Requests:
+    pod_level = {name: n for name, n in _milli(spec.resources.requests).items() if is_pod_level(name)}
+    overhead = _milli(spec.overhead)
+
+    def total(defaults: _Milli, override: _Milli) -> _Milli:
+        return _plus(container_totals(spec, status, defaults) | override, overhead)
+
+    actual = total({}, pod_level)
+    scored = assumed = total(_SCORING_DEFAULTS, {})
+    if pod_level:
+        assumed = total({name: n for name, n in _SCORING_DEFAULTS.items() if name not in actual}, pod_level)
+    return Requests(
+        amounts=_in_units(actual | {PODS: 1000}),
+        assumed_cpu=assumed.get(CPU, 0),
+        assumed_memory=_whole(assumed.get(MEMORY, 0)),
+        scored=_in_units(scored),
+    )
+
+
+def container_totals(spec: api.PodSpec, status: api.PodStatus, defaults: _Milli) -> _Milli:
+    """The most that the containers need at any one time, in thousandths."""
+    reported = {each.name: each for each in (*status.container_statuses, *status.init_container_statuses)}
+
+    def need(container: api.Container, resizable: bool) -> _Milli:
+        wanted = _milli(container.resources.requests)
+        actual = reported.get(container.name)
+        if resizable and actual and actual.resources:
+            # During a resize the node must have room for the old size and the new.
+            held = _larger(_milli(actual.resources.requests), _milli(actual.allocated_resources))
+            wanted = held if resize_is_infeasible(status) else _larger(wanted, held)
+        return defaults | wanted
+
+    running: _Milli = {}
+    peak: _Milli = {}
+    for container in spec.init_containers:
+        during = _plus(running, need(container, container.is_sidecar))
+        peak = _larger(peak, during)
+        if container.is_sidecar:
+            running = during
+    for container in spec.containers:
+        running = _plus(running, need(container, True))
+    return _larger(running, peak)
+
+
+def resize_is_infeasible(status: api.PodStatus) -> bool:
+    pending = status.condition("PodResizePending")
+    return pending is not None and pending.reason == "Infeasible"
+
+
+def _milli(resources: api.ResourceList) -> _Milli:
+    return {name: parse_milli(quantity) for name, quantity in resources.items()}
+
+
+def _whole(milli: int) -> int:
+    return -(-milli // 1000)
+
+
+def _in_units(milli: Mapping[str, int]) -> Amounts:
+    return tuple(sorted([(name, n if name == CPU else _whole(n)) for name, n in milli.items() if n > 0]))
+
+
+def _plus(a: _Milli, b: _Milli) -> _Milli:
+    return a | {name: a.get(name, 0) + n for name, n in b.items()} if a and b else a or b
+
+
+def _larger(a: _Milli, b: _Milli) -> _Milli:
+    return a | {name: max(a.get(name, 0), n) for name, n in b.items()} if a and b else a or b

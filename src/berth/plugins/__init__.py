@@ -1,0 +1,1 @@
+"""One module for each kube-scheduler plugin, with its filter, its score and its wake-up hints."""

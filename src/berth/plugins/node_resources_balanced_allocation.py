@@ -1,0 +1,65 @@
+"""Prefers nodes whose resources would be used in equal shares."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from berth.framework.plugin import MAX_SCORE, Plugin, Reads, Scorer
+from berth.model.base import InputError, Setting
+from berth.model.shape import Shape
+from berth.plugins.node_resources_fit import DEFAULT_RESOURCES, ResourceWeight, is_scored
+from berth.state.cluster import Cluster
+from berth.state.columns import Floats, Mask
+from berth.state.selection import Selection
+
+
+class NodeResourcesBalancedAllocationArgs(Setting):
+    resources: tuple[ResourceWeight, ...] = ()
+
+
+class NodeResourcesBalancedAllocation(Plugin):
+    def __init__(self, args: NodeResourcesBalancedAllocationArgs) -> None:
+        self._resources = [each.name for each in args.resources or DEFAULT_RESOURCES]
+        if len(set(self._resources)) < len(self._resources):
+            raise InputError("resources: a name is repeated")
+        if any(each.weight > 1 for each in args.resources):
+            raise InputError("resources: every weight must be 1")
+
+    def scorer(self, pod: Shape, cluster: Cluster) -> Scorer | None:
+        requests = [(name, pod.requests.amount(name)) for name in self._resources]
+        scored = tuple([(name, float(amount)) for name, amount in requests if is_scored(name, amount)])
+        return _Balance(scored) if any(amount for _, amount in scored) else None
+
+
+@dataclass(frozen=True)
+class _Balance(Scorer):
+    reads = Reads.USAGE
+    requests: tuple[tuple[str, float], ...]
+
+    def scores(self, nodes: Selection) -> Floats:
+        shares, offered = [], []
+        for name, request in self.requests:
+            columns = nodes.table.resource(name)
+            capacity = columns.capacity[nodes.rows]
+            shares.append(
+                np.minimum(columns.requested[nodes.rows] + request, capacity) / np.maximum(capacity, 1)
+            )
+            offered.append(capacity > 0)
+        return np.floor((1 - _deviation(shares, offered)) * MAX_SCORE)
+
+
+def _deviation(shares: list[Floats], offered: list[Mask]) -> Floats:
+    """The standard deviation of each node's shares, among the resources that it offers.
+
+    The order of operations is kube-scheduler's, since the last bit can change the whole score.
+    """
+    if len(shares) == 2:
+        half_gap: Floats = np.abs(shares[0] - shares[1]) / 2 * (offered[0] & offered[1])
+        return half_gap
+    table, counted = np.array(shares), np.array(offered)
+    count = np.maximum(counted.sum(axis=0), 1)
+    mean = sum(shares) / count
+    variance = sum(np.square(table - mean) * counted) / count
+    gap = table.max(axis=0) - np.where(counted, table, 1).min(axis=0)
+    deviation: Floats = np.where(count == 2, gap / 2, np.sqrt(variance))
+    return deviation

@@ -1,0 +1,160 @@
+"""Whether a pod's requests fit a node, and how full it would leave the node."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta
+
+from berth.framework.plugin import MAX_SCORE, Filter, Plugin, Reads, Reason, Scorer
+from berth.model.base import InputError, Setting
+from berth.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Amounts, is_extended
+from berth.model.shape import Shape
+from berth.state.cluster import Cluster
+from berth.state.columns import Floats, Mask
+from berth.state.news import Happening
+from berth.state.nodes import TOO_MUCH
+from berth.state.selection import Selection
+
+_GROWN = (Happening.NODE_ALLOCATABLE,)
+_GROWN_OR_FREED = (*_GROWN, Happening.ROOM_FREED)
+_TOO_MANY_PODS = Reason("Too many pods", _GROWN_OR_FREED)
+
+
+class ResourceWeight(Setting):
+    name: str
+    #: 0 means 1.
+    weight: Annotated[int, Meta(ge=0, le=100)] = 1
+
+
+DEFAULT_RESOURCES = (ResourceWeight(CPU), ResourceWeight(MEMORY))
+
+
+class ShapePoint(Setting):
+    utilization: Annotated[int, Meta(ge=0, le=100)] = 0
+    score: Annotated[int, Meta(ge=0, le=10)] = 0
+
+
+class RatioArgs(Setting):
+    shape: tuple[ShapePoint, ...] = ()
+
+
+class ScoringStrategy(Setting):
+    type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"] = "LeastAllocated"
+    resources: tuple[ResourceWeight, ...] = ()
+    requested_to_capacity_ratio: RatioArgs = RatioArgs()
+
+
+class NodeResourcesFitArgs(Setting):
+    ignored_resources: frozenset[str] = frozenset()
+    ignored_resource_groups: frozenset[str] = frozenset()
+    scoring_strategy: ScoringStrategy = ScoringStrategy()
+
+
+def is_scored(resource: str, request: int) -> bool:
+    """A resource such as a GPU counts only for the pods that ask for it."""
+    return resource != PODS and (request > 0 or resource in (CPU, MEMORY, EPHEMERAL_STORAGE))
+
+
+def scores_by_utilization(points: Sequence[ShapePoint]) -> tuple[int, ...]:
+    """The score at each whole percentage, along straight lines between the points."""
+    if not points:
+        raise InputError("shape: at least one point is needed")
+    if any(a.utilization >= b.utilization for a, b in pairwise(points)):
+        raise InputError("shape: utilization must rise from each point to the next")
+    scores = [10 * points[0].score] * (points[0].utilization + 1)
+    for a, b in pairwise(points):
+        rise, run = 10 * (b.score - a.score), b.utilization - a.utilization
+        scores += [10 * a.score + int(rise * step / run) for step in range(1, run + 1)]
+    return (*scores, *[scores[-1]] * (101 - len(scores)))
+
+
+class NodeResourcesFit(Plugin):
+    def __init__(self, args: NodeResourcesFitArgs) -> None:
+        for group in args.ignored_resource_groups:
+            if "/" in group:
+                raise InputError(f"ignoredResourceGroups: {group!r} must not contain '/'")
+        self._args = args
+        self._strategy = args.scoring_strategy
+        self._curve: tuple[int, ...] = ()
+        if self._strategy.type == "RequestedToCapacityRatio":
+            self._curve = scores_by_utilization(self._strategy.requested_to_capacity_ratio.shape)
+
+    def filters(self, pod: Shape, cluster: Cluster) -> Sequence[Filter]:
+        amounts = pod.requests.amounts
+        return (_Fits(tuple([(name, min(n, TOO_MUCH)) for name, n in amounts if not self._ignores(name)])),)
+
+    def scorer(self, pod: Shape, cluster: Cluster) -> Scorer | None:
+        requests = dict(pod.requests.scored)
+        resources = tuple(
+            [
+                (each.name, float(requests.get(each.name, 0)), each.weight or 1)
+                for each in self._strategy.resources or DEFAULT_RESOURCES
+                if is_scored(each.name, requests.get(each.name, 0))
+            ]
+        )
+        return (
+            _Allocation(resources, self._strategy.type == "LeastAllocated", self._curve)
+            if resources
+            else None
+        )
+
+    def _ignores(self, resource: str) -> bool:
+        group = resource.partition("/")[0]
+        listed = resource in self._args.ignored_resources or group in self._args.ignored_resource_groups
+        return listed and is_extended(resource)
+
+
+@dataclass(frozen=True)
+class _Fits(Filter):
+    reads = Reads.USAGE
+    amounts: Amounts
+
+    def _shortages(self, nodes: Selection) -> list[Mask]:
+        return [nodes.free(name) < amount for name, amount in self.amounts]
+
+    def refused(self, nodes: Selection) -> Mask:
+        refused, *others = self._shortages(nodes)
+        for short in others:
+            refused |= short
+        return refused
+
+    def refusals(self, nodes: Selection) -> Iterator[tuple[Reason, Mask]]:
+        for (name, amount), short in zip(self.amounts, self._shortages(nodes), strict=True):
+            if name == PODS:
+                yield _TOO_MANY_PODS, short
+            elif short.any():
+                too_small = nodes.table.resource(name).allocatable[nodes.rows] < amount
+                yield Reason(f"Insufficient {name}", _GROWN, unresolvable=True), short & too_small
+                yield Reason(f"Insufficient {name}", _GROWN_OR_FREED), short & ~too_small
+
+
+@dataclass(frozen=True)
+class _Allocation(Scorer):
+    reads = Reads.USAGE
+    #: Name, the pod's request, and weight.
+    resources: tuple[tuple[str, float, int], ...]
+    prefers_empty: bool
+    #: RequestedToCapacityRatio's score for each percentage of use.
+    curve: tuple[int, ...]
+
+    def scores(self, nodes: Selection) -> Floats:
+        total, weights = np.zeros((2, len(nodes)))
+        for name, request, weight in self.resources:
+            columns = nodes.table.resource(name)
+            capacity = columns.capacity[nodes.rows]
+            used = np.minimum(columns.assumed[nodes.rows] + request, capacity)
+            score = np.floor(
+                (capacity - used if self.prefers_empty else used) * MAX_SCORE / np.maximum(capacity, 1)
+            )
+            counted = capacity > 0
+            if self.curve:
+                score = np.array(self.curve, np.float64)[score.astype(np.int64)] * counted
+                counted = score > 0
+            total += score * weight
+            weights += counted * weight
+        mean = total / np.maximum(weights, 1)
+        rounded: Floats = np.floor(mean + 0.5 if self.curve else mean)
+        return rounded

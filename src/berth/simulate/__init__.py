@@ -1,0 +1,1 @@
+"""Runs the core on manifests, playing the parts of the API server and the controllers."""

@@ -1,0 +1,200 @@
+"""The whole state that decisions read, and the only way to change it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from berth.model import api
+from berth.model.base import ApiObject
+from berth.model.node import Node
+from berth.model.pod import Pod
+from berth.model.selectors import Labels
+from berth.state.catalog import Budgets, Selecting, Selectors
+from berth.state.census import Census
+from berth.state.columns import Tally
+from berth.state.news import Happening, News
+from berth.state.nodes import Host, NodeTable
+
+
+class Trial:
+    """Changes that are undone exactly, unless `keep` is called."""
+
+    def __init__(self) -> None:
+        self.kept = False
+        self.undo: list[Callable[[], object]] = []
+
+    def keep(self) -> None:
+        self.kept = True
+
+
+class Cluster:
+    def __init__(self) -> None:
+        self.nodes = NodeTable()
+        self.namespaces: dict[str, Labels] = {}
+        self.census = Census(self.namespaces)
+        self.selectors = Selectors(self.namespaces)
+        self.budgets = Budgets(self.namespaces)
+        #: Where each placed pod is, by UID. A pod is placed from the decision on, before it is bound.
+        self.placed: dict[str, Host] = {}
+        #: Where room is held for a pod that is not placed yet, by UID, and how many holds each row has.
+        self.holds: dict[str, Host] = {}
+        self.held_rows = Tally()
+        self.news = News()
+        #: Rises when a node object or a selector changes, which outdates prepared rules.
+        self.revision = 0
+        #: Rises on every change that a decision could notice.
+        self.version = 0
+        self._trial: Trial | None = None
+
+    def update(self, changed: ApiObject) -> None:
+        """Take in any object but a pod."""
+        match changed:
+            case api.Node():
+                self._set_node(changed.key, Node.of(changed))
+            case api.Namespace():
+                self._set_namespace(changed.key, changed.metadata.labels)
+            case api.PodDisruptionBudget():
+                self.budgets.update(changed)
+            case _ if isinstance(changed, Selecting) and self.selectors.update(changed):
+                self._revise(Happening.SELECTORS)
+
+    def delete(self, kind: type[ApiObject], key: str) -> None:
+        if kind is api.Node:
+            self._set_node(key, None)
+        elif kind is api.Namespace:
+            self._set_namespace(key, None)
+        elif kind is api.PodDisruptionBudget:
+            self.budgets.remove(key)
+        elif self.selectors.remove(kind, key):
+            self._revise(Happening.SELECTORS)
+
+    def keys(self, kind: type[ApiObject]) -> list[str]:
+        if kind is api.Node:
+            return [name for name, host in self.nodes.by_name.items() if host.node]
+        if kind is api.Namespace:
+            return list(self.namespaces)
+        if kind is api.PodDisruptionBudget:
+            return list(self.budgets.by_key)
+        return list(self.selectors.keys(kind))
+
+    def place(self, pod: Pod, node_name: str) -> None:
+        """Put a pod on a node, in place of any earlier version of it."""
+        before = self.placed.get(pod.uid)
+        if before is not None:
+            old = before.pods[pod.uid]
+            if before.name == node_name and old.shape is pod.shape and old.terminating == pod.terminating:
+                self._swap(before, old, pod)
+                return
+            self.remove(pod.uid)
+        host = self.placed[pod.uid] = self._host(node_name)
+        self.nodes.charge(host, pod, 1)
+        self.census.count(pod, host.row, 1)
+        self.news.arrived.add(pod.shape.identity)
+        self.version += 1
+        if self._trial:
+            self.on_undo(partial(self.remove, pod.uid))
+
+    def remove(self, uid: str) -> None:
+        host = self.placed.pop(uid, None)
+        if host is not None:
+            pod = host.pods[uid]
+            self.nodes.charge(host, pod, -1)
+            self.census.count(pod, host.row, -1)
+            self._vacated(host, pod)
+            self.on_undo(partial(self.place, pod, host.name))
+
+    def hold(self, pod: Pod, node_name: str) -> None:
+        """Keep room for a pod on a node, against every pod of no higher priority."""
+        before = self.holds.get(pod.uid)
+        if before and before.name == node_name and before.held[pod.uid].shape is pod.shape:
+            return
+        self.let_go(pod.uid)
+        host = self.holds[pod.uid] = self._host(node_name)
+        host.held[pod.uid] = pod
+        self.held_rows.add(host.row, 1)
+        self.version += 1
+        self.on_undo(partial(self.let_go, pod.uid))
+
+    def let_go(self, uid: str) -> None:
+        host = self.holds.pop(uid, None)
+        if host is not None:
+            pod = host.held.pop(uid)
+            self.held_rows.add(host.row, -1)
+            self._vacated(host, pod)
+            self.on_undo(partial(self.hold, pod, host.name))
+
+    @contextmanager
+    def trial(self) -> Iterator[Trial]:
+        """Trials nest. One that is undone makes no news."""
+        outer, news = self._trial, self.news
+        trial = self._trial = Trial()
+        self.news = News()
+        try:
+            yield trial
+        finally:
+            self._trial = None
+            if trial.kept:
+                news.extend(self.news)
+                if outer:
+                    outer.undo += trial.undo
+            else:
+                for undo in reversed(trial.undo):
+                    undo()
+            self._trial, self.news = outer, news
+
+    def on_undo(self, undo: Callable[[], object]) -> None:
+        if self._trial:
+            self._trial.undo.append(undo)
+
+    def _swap(self, host: Host, old: Pod, new: Pod) -> None:
+        host.pods[new.uid] = new
+        self.on_undo(partial(self._swap, host, new, old))
+
+    def _host(self, name: str) -> Host:
+        host = self.nodes.by_name.get(name)
+        if host is None:
+            # The columns may grow, and cached ones would then be too short.
+            self.revision += 1
+            host = self.nodes.host(name)
+        return host
+
+    def _vacated(self, host: Host, pod: Pod) -> None:
+        self.version += 1
+        self.news.note(Happening.ROOM_FREED, host.row)
+        self.news.left.add(pod.shape.identity)
+        self.news.repellers_left.update(term.pods for term in pod.shape.anti_affinity)
+        self.nodes.release_if_unused(host)
+
+    def _set_node(self, name: str, node: Node | None) -> None:
+        host = self.nodes.host(name) if node else self.nodes.by_name.get(name)
+        if host is None or host.node == node:
+            return
+        old = host.node
+        self.nodes.set_node(host, node)
+        self.revision += 1
+        self.version += 1
+        if old is None or node is None:
+            self.news.note(Happening.NODE_ADDED if node else Happening.NODE_REMOVED, host.row)
+            self.nodes.release_if_unused(host)
+            return
+        if old.labels != node.labels:
+            self.news.note(Happening.NODE_LABELS, host.row)
+        if (old.taints, old.cordoned) != (node.taints, node.cordoned):
+            self.news.note(Happening.NODE_TAINTS, host.row)
+        if old.allocatable != node.allocatable:
+            self.news.note(Happening.NODE_ALLOCATABLE, host.row)
+
+    def _set_namespace(self, name: str, labels: Labels | None) -> None:
+        if self.namespaces.get(name) == labels:
+            return
+        if labels is None:
+            del self.namespaces[name]
+        else:
+            self.namespaces[name] = labels
+        self.census.namespaces_changed()
+        self._revise(Happening.NAMESPACE_LABELS)
+
+    def _revise(self, happening: Happening) -> None:
+        self.revision += 1
+        self.version += 1
+        self.news.note(happening)

@@ -1,0 +1,63 @@
+"""What has changed in the cluster, in the terms in which a waiting pod says what would help it."""
+
+from enum import Enum, auto
+
+from berth.model.base import Value
+from berth.model.selectors import Identity, PodQuery
+
+
+class Happening(Enum):
+    NODE_ADDED = auto()
+    NODE_REMOVED = auto()
+    NODE_LABELS = auto()
+    #: Taints, or the cordon.
+    NODE_TAINTS = auto()
+    NODE_ALLOCATABLE = auto()
+    #: A pod left a node or shrank, or room held there was let go.
+    ROOM_FREED = auto()
+    NAMESPACE_LABELS = auto()
+    #: The selector of a Service or a controller, from which default spreading is derived.
+    SELECTORS = auto()
+
+
+class PodArrived(Value):
+    pods: PodQuery
+
+
+class PodLeft(Value):
+    pods: PodQuery
+
+
+class RepellerLeft(Value):
+    """A pod whose anti-affinity repelled this one has left."""
+
+    pod: Identity
+
+
+Topic = Happening | PodArrived | PodLeft | RepellerLeft
+
+
+class News:
+    """The changes since the waiting pods were last reviewed."""
+
+    __slots__ = ("arrived", "left", "repellers_left", "rows")
+
+    def __init__(self) -> None:
+        #: Where each thing happened. The set is empty if it was at no node in particular.
+        self.rows: dict[Happening, set[int]] = {}
+        self.arrived: set[Identity] = set()
+        self.left: set[Identity] = set()
+        self.repellers_left: set[PodQuery] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self.rows or self.arrived or self.left)
+
+    def note(self, happening: Happening, *rows: int) -> None:
+        self.rows.setdefault(happening, set()).update(rows)
+
+    def extend(self, other: "News") -> None:
+        for happening, rows in other.rows.items():
+            self.note(happening, *rows)
+        self.arrived |= other.arrived
+        self.left |= other.left
+        self.repellers_left |= other.repellers_left
