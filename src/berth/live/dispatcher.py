@@ -27,14 +27,36 @@ class _Job:
     lane: Lane
     #: Given the number of failures so far. Raising ApiError asks for another try.
     send: Callable[[int], Awaitable[None]]
+    flow: str
     failures: int = 0
+
+
+class _Backlog:
+    """Flows take turns, so that a flood of one kind of write does not hold up the other kinds."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._flows: dict[str, deque[_Job]] = {}
+
+    def push(self, job: _Job) -> None:
+        self.size += 1
+        self._flows.setdefault(job.flow, deque()).append(job)
+
+    def pop(self) -> _Job:
+        self.size -= 1
+        jobs = self._flows.pop(next(iter(self._flows)))
+        job = jobs.popleft()
+        if jobs:
+            self._flows[job.flow] = jobs
+        return job
 
 
 class Dispatcher:
     def __init__(self, on_progress: Callable[[], None]) -> None:
         #: Writes that have not ended, whether they are waiting, running or backing off.
         self.outstanding = [0 for _ in Lane]
-        self._waiting: list[deque[_Job]] = [deque() for _ in Lane]
+        self._waiting = [_Backlog() for _ in Lane]
+        self._abandoned = False
         self._running = [0 for _ in Lane]
         self._passed_over = [0 for _ in Lane]
         self._workers: set[asyncio.Task[None]] = set()
@@ -43,36 +65,38 @@ class Dispatcher:
         self._idle = asyncio.Event()
         self._idle.set()
 
-    def submit(self, lane: Lane, send: Callable[[int], Awaitable[None]]) -> None:
+    def submit(self, lane: Lane, send: Callable[[int], Awaitable[None]], flow: str = "") -> None:
         self.outstanding[lane] += 1
         self._idle.clear()
-        self._enqueue(_Job(lane, send))
+        self._enqueue(_Job(lane, send, flow))
 
     async def drain(self) -> None:
         await self._idle.wait()
 
     def abandon(self) -> None:
-        self._waiting = [deque(maxlen=0) for _ in Lane]
+        self._abandoned = True
         for worker in self._workers:
             worker.cancel()
 
     def _enqueue(self, job: _Job) -> None:
-        self._waiting[job.lane].append(job)
-        if len(self._workers) < _CONCURRENCY:
+        self._waiting[job.lane].push(job)
+        if len(self._workers) < _CONCURRENCY and not self._abandoned:
             self._workers.add(asyncio.create_task(self._work()))
 
     def _next(self) -> _Job | None:
         lesser_allowed = sum(self._running[1:]) < _LESSER_CONCURRENCY
-        ready = [lane for lane in Lane if self._waiting[lane] and (lesser_allowed or lane is Lane.URGENT)]
+        ready = [
+            lane for lane in Lane if self._waiting[lane].size and (lesser_allowed or lane is Lane.URGENT)
+        ]
         if not ready:
             return None
         chosen = ready[0]
         for lane in ready[1:]:
             self._passed_over[lane] += 1
-            if self._passed_over[lane] >= (2 if len(self._waiting[lane]) > _FAR_BEHIND else _TURN):
+            if self._passed_over[lane] >= (2 if self._waiting[lane].size > _FAR_BEHIND else _TURN):
                 chosen = lane
         self._passed_over[chosen] = 0
-        return self._waiting[chosen].popleft()
+        return self._waiting[chosen].pop()
 
     async def _work(self) -> None:
         try:

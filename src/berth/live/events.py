@@ -78,7 +78,7 @@ class Recorder:
 
     def _submit(self, event: _Event) -> None:
         if self._dispatcher.outstanding[Lane.EVENTS] < _MAX_BACKLOG:
-            self._dispatcher.submit(Lane.EVENTS, partial(self._write, event))
+            self._dispatcher.submit(Lane.EVENTS, partial(self._write, event), event.topic.reason)
         else:
             event.queued = False
             self._dropping.happened(err=f"{_MAX_BACKLOG} Events are waiting to be written")

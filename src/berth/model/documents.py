@@ -29,7 +29,11 @@ _STRING_MAPS = ("labels", "annotations", "matchLabels", "nodeSelector")
 class Document:
     #: The file and the position in it.
     place: str
-    json: str | bytes | msgspec.Raw
+    json: bytes | msgspec.Raw
+
+    @property
+    def is_array(self) -> bool:
+        return memoryview(self.json)[0] == ord("[")
 
     def decode(self, into: type[T]) -> T:
         try:

@@ -1,0 +1,171 @@
+"""etcd and kube-apiserver on loopback. There are no kubelets: a node is only its API object."""
+
+import json
+import secrets
+import shutil
+import socket
+import ssl
+import subprocess
+import tempfile
+import time
+import urllib.request
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from berth.sandbox.binaries import binary
+
+LOOPBACK = "127.0.0.1"
+_START_SECONDS = 90
+# Without kubelets and their controllers, these would leave nodes tainted and objects undeletable.
+_DISABLED_ADMISSION = "ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection"
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((LOOPBACK, 0))
+        return int(probe.getsockname()[1])
+
+
+class Child:
+    """A process with its output in a file. Leaving the context kills it."""
+
+    def __init__(self, argv: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None) -> None:
+        self.log = log
+        with log.open("ab") as sink:
+            self.process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=sink, stderr=sink, env=env)
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+
+class ControlPlane:
+    def __init__(self, users: Sequence[str] = (), flags: Sequence[str] = ()) -> None:
+        """`users` get tokens, beside an administrator. `flags` go to kube-apiserver."""
+        self.folder = Path(tempfile.mkdtemp(prefix="berth-"))
+        self.port = free_port()
+        self.url = f"https://{LOOPBACK}:{self.port}"
+        self.authority = self.folder / "certs/apiserver.crt"
+        self.tokens = {user: secrets.token_hex(16) for user in ("admin", *users)}
+        self._flags = flags
+        self._etcd_url = f"http://{LOOPBACK}:{free_port()}"
+        self._etcd: Child | None = None
+        self._api_server: Child | None = None
+        lines = [
+            f"{token},{user},{user}{',system:masters' * (user == 'admin')}\n"
+            for user, token in self.tokens.items()
+        ]
+        (self.folder / "tokens.csv").write_text("".join(lines))
+        key = ec.generate_private_key(ec.SECP256R1())
+        pem = key.private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.TraditionalOpenSSL,
+            serialization.NoEncryption(),
+        )
+        (self.folder / "accounts.key").write_bytes(pem)
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def kubeconfig(self, user: str = "admin", server: str = "") -> Path:
+        path = self.folder / f"kubeconfig-{secrets.token_hex(4)}"
+        cluster = {"server": server or self.url, "certificate-authority": str(self.authority)}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "sandbox",
+            "clusters": [{"name": "sandbox", "cluster": cluster}],
+            "users": [{"name": user, "user": {"token": self.tokens[user]}}],
+            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": user}}],
+        }
+        path.write_text(json.dumps(config))
+        return path
+
+    def start(self) -> None:
+        """Also after `stop`, with the objects that were stored."""
+        peer = f"http://{LOOPBACK}:{free_port()}"
+        self._etcd = self._launch(
+            "etcd",
+            f"--data-dir={self.folder}/etcd",
+            "--unsafe-no-fsync",
+            f"--listen-client-urls={self._etcd_url}",
+            f"--advertise-client-urls={self._etcd_url}",
+            f"--listen-peer-urls={peer}",
+            f"--initial-advertise-peer-urls={peer}",
+            f"--initial-cluster=default={peer}",
+            "--heartbeat-interval=20",
+            "--election-timeout=100",
+        )
+        self._api_server = self._launch(
+            "kube-apiserver",
+            f"--etcd-servers={self._etcd_url}",
+            f"--bind-address={LOOPBACK}",
+            f"--advertise-address={LOOPBACK}",
+            f"--secure-port={self.port}",
+            f"--cert-dir={self.authority.parent}",
+            f"--token-auth-file={self.folder}/tokens.csv",
+            "--authorization-mode=RBAC",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=10.0.0.0/16",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            f"--service-account-key-file={self.folder}/accounts.key",
+            f"--service-account-signing-key-file={self.folder}/accounts.key",
+            f"--disable-admission-plugins={_DISABLED_ADMISSION}",
+            *self._flags,
+        )
+        deadline = time.monotonic() + _START_SECONDS
+        while not self._is_ready():
+            if time.monotonic() > deadline or self._api_server.process.poll() is not None:
+                raise RuntimeError(
+                    f"kube-apiserver did not start:\n{self._api_server.log.read_text()[-2000:]}"
+                )
+            time.sleep(0.1)
+
+    def stop(self) -> None:
+        for child in (self._api_server, self._etcd):
+            if child:
+                child.kill()
+
+    def controllers(self, *names: str) -> Child:
+        return self._launch(
+            "kube-controller-manager",
+            f"--kubeconfig={self.kubeconfig()}",
+            f"--controllers={','.join(names)}",
+            "--secure-port=0",
+            "--leader-elect=false",
+            "--kube-api-qps=1000",
+            "--kube-api-burst=1000",
+        )
+
+    def _launch(self, program: str, *flags: str) -> Child:
+        return Child([binary(program), *flags], self.folder / f"{program}.log")
+
+    def _is_ready(self) -> bool:
+        try:
+            trust = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=self.authority))
+            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), trust)
+            opener.addheaders = [("Authorization", f"Bearer {self.tokens['admin']}")]
+            for path in ("/readyz", "/api/v1/namespaces/default"):
+                opener.open(self.url + path, timeout=5).close()
+        except OSError:
+            return False
+        return True

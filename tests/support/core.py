@@ -1,0 +1,140 @@
+"""Drives the core by hand, and checks its invariants after every run."""
+
+import copy
+from collections import Counter
+
+import msgspec
+import numpy as np
+
+from berth.config.schema import Configuration
+from berth.config.settings import settings_from
+from berth.engine.actions import Bind, Evict, Report
+from berth.engine.changes import Deleted, EvictionEnded, Updated
+from berth.engine.entry import Place
+from berth.engine.queue import Timing
+from berth.engine.scheduler import Scheduler
+from berth.model.documents import convert_strictly
+from berth.model.kinds import KINDS
+from berth.model.pod import Pod
+from berth.state.nodes import TOO_MUCH
+
+TYPES = {kind.name: kind.type for kind in KINDS}
+
+
+def decode(manifest):
+    """An object's name serves as its UID, unless it has one."""
+    metadata = {"uid": manifest["metadata"]["name"], **manifest["metadata"]}
+    return msgspec.json.decode(
+        msgspec.json.encode({**manifest, "metadata": metadata}), type=TYPES[manifest["kind"]]
+    )
+
+
+class Core:
+    def __init__(self, *objects, seed=0, **config):
+        profiles = settings_from(convert_strictly(config, Configuration)).profiles
+        self.scheduler = Scheduler(profiles, Timing(), seed)
+        self.cluster = self.scheduler.cluster
+        self.now = 1000.0
+        self.attempts = 0
+        #: The last version given of each object, by kind and name.
+        self.objects = {}
+        #: The last message for each pod.
+        self.messages = {}
+        self.add(*objects)
+
+    def apply(self, change):
+        return list(self.scheduler.apply(change, self.now))
+
+    def add(self, *objects):
+        for each in objects:
+            self.objects[each["kind"], each["metadata"]["name"]] = copy.deepcopy(each)
+            self.apply(Updated(decode(each)))
+
+    def edit(self, kind, name, **sections):
+        """Replaces fields one level down: `edit("Node", "a", spec={"taints": []})`."""
+        old = self.objects[kind, name]
+        self.add(
+            {**old, **{section: {**old.get(section, {}), **fields} for section, fields in sections.items()}}
+        )
+
+    def delete(self, kind, name):
+        gone = decode(self.objects.pop((kind, name)))
+        self.apply(Deleted(type(gone), gone.key))
+
+    def step(self):
+        decision = self.scheduler.step(self.now)
+        if decision and decision.fault:
+            raise decision.fault
+        if decision:
+            self.attempts += 1
+            self.messages |= {
+                each.pod.name: each.message for each in decision.actions if isinstance(each, Report)
+            }
+        return decision
+
+    def run(self):
+        """Every action up to the point of rest. None is carried out."""
+        actions = []
+        while decision := self.step():
+            actions += decision.actions
+            assert len(actions) < 100_000, "the core does not come to rest"
+        check_invariants(self.scheduler)
+        return actions
+
+    def bindings(self):
+        return {each.pod.name: each.node for each in self.run() if isinstance(each, Bind)}
+
+    def evictions(self):
+        return {
+            each.preemptor.name: sorted(victim.name for victim in each.victims)
+            for each in self.run()
+            if isinstance(each, Evict)
+        }
+
+    def finish_eviction(self, preemptor, *victims):
+        self.apply(EvictionEnded(preemptor))
+        for victim in victims:
+            self.delete("Pod", victim)
+
+    def scores(self, manifest):
+        """The total score of each feasible node, for a pod that is not added."""
+        pod = Pod.of(decode(manifest))
+        plan = self.scheduler.planner.plan(pod.shape)
+        rows = self.scheduler.placer.feasible(pod, plan)
+        scores = self.scheduler.placer.scores(plan, rows) if len(rows) else []
+        return {
+            self.cluster.nodes.hosts[row].name: int(score) for row, score in zip(rows, scores, strict=True)
+        }
+
+    def feasible(self, manifest):
+        return set(self.scores(manifest))
+
+
+def relative(scores):
+    """Without the constant that a plugin adds when it rates every node alike."""
+    return {node: score - min(scores.values()) for node, score in scores.items()}
+
+
+def check_invariants(scheduler):
+    cluster, table, pending = scheduler.cluster, scheduler.cluster.nodes, scheduler.pending
+    hosts = list(table.by_name.values())
+    assert cluster.placed == {uid: host for host in hosts for uid in host.pods}
+    assert cluster.holds == {uid: host for host in hosts for uid in host.held}
+    assert not cluster.placed.keys() & cluster.holds.keys()
+    assert scheduler.judge.doomed <= cluster.placed.keys()
+    assert set(np.flatnonzero(table.present)) == {host.row for host in hosts if host.node}
+    for host in hosts:
+        assert host.node or host.pods or host.held
+        used = Counter()
+        for pod in host.pods.values():
+            used.update(dict(pod.shape.requests.amounts))
+        assert host.requested == used
+        for resource, amount in host.node.allocatable.items() if host.node else ():
+            assert table.resource(resource).free[host.row] == max(
+                -TOO_MUCH, min(amount - used[resource], TOO_MUCH - 1)
+            )
+    places = Counter(entry.place for entry in pending.entries.values())
+    assert pending.queue.sizes == {place: places[place] for place in Place}
+    for uid, entry in pending.entries.items():
+        assert (entry.place is None) == (uid in cluster.placed)
+        assert entry.place is not Place.UNSCHEDULABLE or entry in pending.room.group_of
