@@ -1,6 +1,7 @@
 """Requests to the API server."""
 
 import asyncio
+import math
 import random
 import time
 import urllib.request
@@ -63,7 +64,7 @@ class _Bucket:
     def __init__(self, limit: RateLimit) -> None:
         self._interval = 1 / limit.qps if limit.qps > 0 else 0
         self._allowance = (limit.burst - 1) * self._interval
-        self._next = 0.0
+        self._next = -math.inf
 
     def take(self) -> float:
         """Returns how long the caller must wait for its turn."""

@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 MAX_BYTES = 2 << 30
 MAX_DEPTH = 100
+_NOT_SPACE = re.compile(r"\S")
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH}"
 #: How many values a file's aliases may add, when written out.
 MAX_ALIASED_VALUES = 5_000_000
@@ -77,7 +78,8 @@ def parse(name: str, text: str) -> list[Document]:
         if re.match(r"\s*[{\[]", text):
             return [Document(name, msgspec.json.decode(text, type=msgspec.Raw))]
     except (msgspec.DecodeError, RecursionError):
-        pass
+        with contextlib.suppress(ValueError, RecursionError):
+            return list(_json_documents(name, text))
     try:
         _check_structure(name, text)
         return list(_yaml_documents(name, text))
@@ -166,6 +168,16 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_number)
 _Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_number)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_text)
 _Loader.add_constructor("tag:yaml.org,2002:value", _Loader.construct_text)
+
+
+def _json_documents(name: str, text: str) -> Iterator[Document]:
+    """Objects one after another, as `jq '.items[]'` prints them."""
+    decoder, end, line = json.JSONDecoder(), 0, 1
+    while found := _NOT_SPACE.search(text, end):
+        line += text.count("\n", end, found.start())
+        data, end = decoder.raw_decode(text, found.start())
+        yield Document(f"{name}:{line}", msgspec.json.encode(data))
+        line += text.count("\n", found.start(), end)
 
 
 def _yaml_documents(name: str, text: str) -> Iterator[Document]:

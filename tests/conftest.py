@@ -1,0 +1,10 @@
+import pytest
+
+from tests.support.simulate import Simulator
+
+pytest.register_assert_rewrite("tests.support.core", "tests.support.live")
+
+
+@pytest.fixture
+def simulate(tmp_path, capsys):
+    return Simulator(tmp_path, capsys)

@@ -1,0 +1,99 @@
+import argparse
+import subprocess
+
+import pytest
+
+from berth.cli import run
+from berth.cli.main import main
+from berth.cli.terminal import Parser
+from berth.config.settings import load_settings
+from berth.sandbox.binaries import binary
+
+
+def parse(*argv):
+    parser = Parser()
+    run.add_arguments(parser)
+    return parser.parse_args(argv, argparse.Namespace())
+
+
+@pytest.mark.parametrize("argv", [["--v=2"], ["--v", "2"], ["-v", "2"], ["-v=2"], ["-v2"]])
+def test_each_spelling_of_a_value(argv):
+    assert parse(*argv).v == 2
+
+
+def test_booleans_durations_and_lists():
+    args = parse(
+        "--profiling", "--leader_elect=F", "--leader-elect-lease-duration=1m30s", "--kube-api-qps", "-1"
+    )
+    assert (args.profiling, args.leader_elect, args.leader_elect_lease_duration, args.kube_api_qps) == (
+        True,
+        False,
+        90,
+        -1,
+    )
+    args = parse("--authorization-always-allow-paths=[/a,/b]", "--authorization-always-allow-paths", "/c")
+    assert args.authorization_always_allow_paths == ["/a", "/b", "/c"]
+    assert parse("--feature-gates=A=true,kube:B=false").feature_gates == [("A", True), ("B", False)]
+
+
+def test_every_flag_that_kube_scheduler_logs_is_accepted_as_logged(tmp_path):
+    argv = [binary("kube-scheduler"), "--v=1", "--secure-port=0", f"--kubeconfig={tmp_path}/absent"]
+    log = subprocess.run(argv, capture_output=True, text=True, timeout=60).stderr
+    flags = [line.split("FLAG: ")[1].replace('"', "") for line in log.splitlines() if "FLAG: " in line]
+    assert len(flags) > 50
+    assert parse(*flags).pod_max_in_unschedulable_pods_duration == 300
+
+
+@pytest.mark.parametrize(
+    ("argv", "message"),
+    [
+        (["--leader-elct"], "did you mean '--leader-elect'"),
+        (["--leader-elect=maybe"], "'maybe' is not true or false"),
+        (["--secure-port=70000"], "between 0 and 65535"),
+        (["--feature-gates=A"], "not true or false"),
+    ],
+)
+def test_a_bad_flag_is_named(argv, message, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        parse(*argv)
+    assert message in capsys.readouterr().err
+
+
+def test_an_election_that_is_asked_for_stops_the_start(capsys):
+    assert main(["run", "--leader-elect"]) == 2
+    assert "leader election" in capsys.readouterr().err
+
+
+def test_a_written_configuration_loads_again(tmp_path):
+    path = tmp_path / "written.yaml"
+    assert (
+        main(
+            [
+                "run",
+                "--scheduler-name=a",
+                "--scheduler-name=b",
+                "--kube-api-qps=7",
+                f"--write-config-to={path}",
+            ]
+        )
+        == 0
+    )
+    settings = load_settings(path)
+    assert [profile.name for profile in settings.profiles] == ["a", "b"]
+    assert settings.config.client_connection.qps == 7
+
+
+def test_the_full_configuration_that_kube_scheduler_writes_loads(tmp_path):
+    path = tmp_path / "written.yaml"
+    argv = [
+        binary("kube-scheduler"),
+        "--master=https://127.0.0.1:1",
+        "--secure-port=0",
+        f"--write-config-to={path}",
+    ]
+    subprocess.run(argv, capture_output=True, check=True, timeout=60)
+    written, default = (
+        [(plugin.name, weight) for plugin, weight in settings.profiles[0].scorers]
+        for settings in (load_settings(path), load_settings(None))
+    )
+    assert written == default

@@ -1,0 +1,119 @@
+import json
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+from tests.support import objects as o
+from tests.support.generate import Generator
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def test_the_example_shows_where_pods_went_and_why_some_wait(simulate):
+    words = " ".join(simulate.command(EXAMPLES).out.split())
+    assert "default/web-* 6 general-1" in words
+    assert "3 node(s) didn't match pod anti-affinity rules" in words
+    assert "14 pods on 4 nodes: 11 scheduled, 2 waiting, 1 preempted." in words
+
+
+def test_workloads_become_their_pods(simulate):
+    pods = simulate(
+        o.node("n", "99"),
+        o.workload("Deployment", "one"),
+        o.workload("ReplicaSet", "set", replicas=2),
+        o.workload("StatefulSet", "db", replicas=2, ordinals={"start": 5}),
+        o.workload("Job", "job", parallelism=5, completions=3),
+        o.workload("Job", "paused", suspend=True),
+        o.workload("Job", "set"),
+    ).pods
+    assert Counter(name.split("-")[0] for name in pods) == {"one": 1, "set": 3, "db": 2, "job": 3}
+    assert {"db-5", "db-6"} <= pods.keys()
+
+
+def test_a_daemon_goes_first_to_every_node_that_it_tolerates(simulate):
+    nodes = [
+        o.node("a", "1"),
+        o.node("cordoned", unschedulable=True),
+        o.node("tainted", taints=[o.taint("t")]),
+    ]
+    result = simulate(*nodes, o.pod("p"), o.workload("DaemonSet", "agent"))
+    assert result.nodes == {"agent-a": "a", "agent-cordoned": "cordoned", "p": None}
+
+
+def test_a_workload_whose_pods_are_given_makes_no_more(simulate):
+    pod = o.pod("web-abc-1", labels={"app": "web", "pod-template-hash": "abc"}, nodeName="n")
+    pod["metadata"]["ownerReferences"] = [
+        {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-abc", "controller": True}
+    ]
+    assert simulate(o.node("n"), o.workload("Deployment", "web", replicas=3), pod).pods == {
+        "web-abc-1": {
+            "namespace": "default",
+            "name": "web-abc-1",
+            "node": "n",
+            "reason": None,
+            "status": "running",
+        }
+    }
+
+
+def test_pods_that_are_never_tried_say_why(simulate):
+    objects = [
+        o.node("n"),
+        o.pod("gated", schedulingGates=[{"name": "a"}]),
+        o.pod("theirs", schedulerName="yunikorn"),
+    ]
+    pods = simulate(*objects).pods
+    assert pods["gated"]["reason"] == "waiting for scheduling gates: [a]"
+    assert "--scheduler-name yunikorn" in pods["theirs"]["reason"]
+    assert simulate(*objects, flags=["--scheduler-name", "yunikorn"]).nodes["theirs"] == "n"
+
+
+def test_a_budget_without_a_status_is_counted_from_its_pods(simulate):
+    budget = o.manifest(
+        "policy/v1",
+        "PodDisruptionBudget",
+        "b",
+        spec={"minAvailable": "100%", "selector": {"matchLabels": {"a": "b"}}},
+    )
+    running = [o.pod("db", "2", labels={"a": "b"}, nodeName="n"), o.pod("web", "2", nodeName="n", priority=1)]
+    pods = simulate(
+        budget, o.node("n"), *running, o.priority_class("high", 9), o.pod("p", priorityClassName="high")
+    ).pods
+    assert {name: pod["status"] for name, pod in pods.items()} == {
+        "db": "running",
+        "web": "preempted",
+        "p": "scheduled",
+    }
+
+
+def test_a_configuration_changes_the_result(simulate, tmp_path):
+    config = tmp_path / "config.yaml"
+    config.write_text(
+        json.dumps(
+            o.configuration(
+                profiles=[o.profile(NodeResourcesFit={"scoringStrategy": {"type": "MostAllocated"}})]
+            )
+        )
+    )
+    objects = [o.node("a"), o.node("b"), o.pod("p", "1", "4Gi"), o.pod("q", "1", "4Gi")]
+    assert len(set(simulate(*objects).nodes.values())) == 2
+    assert len(set(simulate(*objects, flags=["--config", config]).nodes.values())) == 1
+
+
+def test_the_result_depends_on_the_seed_and_on_nothing_else():
+    dice = Generator(1)
+    pods = [
+        dice.pod(f"p{i}", priority=i % 3, **({"nodeName": f"n{i}"} if i < 20 else {})) for i in range(200)
+    ]
+    given = json.dumps([*dice.surroundings(), *(o.node(f"n{i}") for i in range(20)), *pods])
+
+    def output(seed, hashing):
+        argv = [sys.executable, "-m", "berth", "simulate", "-", "-o", "json", "--seed", seed]
+        environment = os.environ | {"PYTHONHASHSEED": hashing}
+        return subprocess.run(
+            argv, input=given, text=True, env=environment, capture_output=True, check=True
+        ).stdout
+
+    assert output("1", "1") == output("1", "2") != output("2", "1")

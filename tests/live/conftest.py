@@ -1,0 +1,37 @@
+import pytest
+
+from berth.sandbox.plane import ControlPlane
+from tests.support import objects as o
+from tests.support.authority import Authority
+from tests.support.generate import NAMESPACES
+from tests.support.live import SCHEDULER_USER, Api
+from tests.support.proxy import Proxy
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority") / "clients.crt")
+
+
+@pytest.fixture(scope="session")
+def plane(authority):
+    with ControlPlane([SCHEDULER_USER], [f"--client-ca-file={authority.path}"]) as started:
+        Api(started).create(*(o.namespace(name, **labels) for name, labels in NAMESPACES.items() if labels))
+        yield started
+
+
+@pytest.fixture
+def api(plane):
+    api = Api(plane)
+    yield api
+    api.clean_up()
+    for scheduler in api.schedulers:
+        log = scheduler.log.read_text()
+        print(log[-3000:])
+        assert "Traceback" not in log
+
+
+@pytest.fixture
+def proxy(plane):
+    with Proxy(plane) as started:
+        yield started

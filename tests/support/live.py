@@ -1,0 +1,172 @@
+"""A real control plane, a blocking client for it, and schedulers to run against it."""
+
+import contextlib
+import http.client
+import json
+import ssl
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from berth.sandbox.binaries import binary
+from berth.sandbox.plane import LOOPBACK, Child, ControlPlane, free_port
+from tests.support import objects as o
+
+CLUSTER_SCOPED = {
+    "ClusterRole", "ClusterRoleBinding", "Namespace", "Node", "PriorityClass", "RuntimeClass",
+    "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding",
+}  # fmt: skip
+SCHEDULER_USER = "system:kube-scheduler"
+
+
+class RefusedError(Exception):
+    pass
+
+
+def eventually(condition, seconds=30):
+    """The condition's value, once it is true."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s"
+        time.sleep(0.02)
+    return value
+
+
+def collection(manifest):
+    version, name = manifest["apiVersion"], manifest["kind"].lower()
+    root = "/api/v1" if version == "v1" else f"/apis/{version}"
+    plural = f"{name}es" if name.endswith("s") else f"{name[:-1]}ies" if name.endswith("y") else f"{name}s"
+    if manifest["kind"] in CLUSTER_SCOPED:
+        return f"{root}/{plural}"
+    return f"{root}/namespaces/{manifest['metadata'].get('namespace', 'default')}/{plural}"
+
+
+def address(manifest):
+    return f"{collection(manifest)}/{manifest['metadata']['name']}"
+
+
+class Running(Child):
+    """A scheduler's process."""
+
+    port = 0
+
+    def get(self, path, context=None, headers=None):
+        """The status and text of a reply from its HTTPS port; status 0 while it is not listening."""
+        if context is None:
+            context = ssl.create_default_context()
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        with contextlib.closing(http.client.HTTPSConnection(LOOPBACK, self.port, context=context)) as link:
+            try:
+                link.request("GET", path, headers=headers or {})
+            except ConnectionRefusedError:
+                return 0, ""
+            reply = link.getresponse()
+            return reply.status, reply.read().decode()
+
+    def ready(self):
+        eventually(lambda: self.get("/readyz")[0] == 200 or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log.read_text()
+        return self
+
+    def logged(self, text):
+        return text in self.log.read_text()
+
+
+class Api:
+    def __init__(self, plane: ControlPlane):
+        self.plane = plane
+        self.children = contextlib.ExitStack()
+        self.created = []
+        self.schedulers = []
+        self._links = threading.local()
+
+    def call(self, method, path, body=None):
+        media = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {self.plane.tokens['admin']}", "Content-Type": media}
+        if not hasattr(self._links, "link"):
+            trust = ssl.create_default_context(cafile=self.plane.authority)
+            self._links.link = http.client.HTTPSConnection(
+                LOOPBACK, self.plane.port, context=trust, timeout=90
+            )
+        self._links.link.request(method, path, None if body is None else json.dumps(body).encode(), headers)
+        reply = self._links.link.getresponse()
+        text = reply.read()
+        if reply.status >= 300:
+            raise RefusedError(f"{reply.status} {text.decode()}")
+        return json.loads(text)
+
+    def refusal(self, method, path, body=None):
+        try:
+            self.call(method, path, body)
+        except RefusedError as error:
+            return str(error)
+        return ""
+
+    def restart(self, while_down=lambda: None):
+        self.plane.stop()
+        while_down()
+        self.plane.start()
+        self._links = threading.local()
+
+    def create(self, *manifests):
+        self.created += manifests
+        return [self.call("POST", collection(each), each) for each in manifests]
+
+    def create_many(self, manifests):
+        with ThreadPoolExecutor(8) as pool:
+            return [stored for (stored,) in pool.map(self.create, manifests)]
+
+    def get(self, manifest):
+        return self.call("GET", address(manifest))
+
+    def delete(self, manifest):
+        with contextlib.suppress(RefusedError):
+            self.call("DELETE", f"{address(manifest)}?gracePeriodSeconds=0")
+
+    def pods(self):
+        return {pod["metadata"]["name"]: pod for pod in self.call("GET", "/api/v1/pods")["items"]}
+
+    def bound(self):
+        return {
+            name: pod["spec"]["nodeName"] for name, pod in self.pods().items() if "nodeName" in pod["spec"]
+        }
+
+    def condition(self, name, kind="PodScheduled", namespace="default"):
+        conditions = self.get(o.pod(name, namespace=namespace))["status"].get("conditions", [])
+        return next((each for each in conditions if each["type"] == kind), {})
+
+    def events(self, name):
+        return self.call("GET", f"/apis/events.k8s.io/v1/events?fieldSelector=regarding.name%3D{name}")[
+            "items"
+        ]
+
+    def berth(self, *flags, env=None, kubeconfig=None):
+        """By default with the rights of the stock kube-scheduler, and no more."""
+        connection = [] if env else [f"--kubeconfig={kubeconfig or self.plane.kubeconfig(SCHEDULER_USER)}"]
+        return self._start([sys.executable, "-m", "berth", "run", *connection], flags, env)
+
+    def kube_scheduler(self, *flags, **config):
+        path = self.plane.folder / f"config-{len(self.schedulers)}.json"
+        connection = {"kubeconfig": str(self.plane.kubeconfig()), "qps": 5000, "burst": 5000}
+        config = {"clientConnection": connection, "leaderElection": {"leaderElect": False}, **config}
+        path.write_text(json.dumps(o.configuration(**config)))
+        return self._start([binary("kube-scheduler"), f"--config={path}"], flags)
+
+    def _start(self, program, flags, env=None):
+        port = free_port()
+        argv = [*program, f"--bind-address={LOOPBACK}", f"--secure-port={port}", *flags]
+        running = self.children.enter_context(Running(argv, self.plane.folder / f"scheduler-{port}.log", env))
+        running.port = port
+        self.schedulers.append(running)
+        return running
+
+    def clean_up(self):
+        """Leaves the control plane as the next test expects it. Namespaces cannot go without a controller."""
+        self.children.close()
+        for each in reversed(self.created):
+            if each["kind"] not in ("Pod", "Namespace"):
+                self.delete(each)
+        for space in {"default"} | {each["metadata"].get("namespace", "default") for each in self.created}:
+            for kind in ("pods", "events"):
+                self.call("DELETE", f"/api/v1/namespaces/{space}/{kind}?gracePeriodSeconds=0")
