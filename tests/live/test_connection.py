@@ -44,7 +44,10 @@ def test_an_exec_plugin_supplies_the_credentials(api, with_user, authority, proo
         if proof == "token"
         else {"clientCertificateData": certificate, "clientKeyData": key}
     )
-    script = "import json, os; print(json.dumps(json.loads(os.environ['KUBERNETES_EXEC_INFO']) | json.loads(os.environ['REPLY'])))"
+    script = (
+        "import json, os; asked = json.loads(os.environ['KUBERNETES_EXEC_INFO']); "
+        "print(json.dumps(asked | json.loads(os.environ['REPLY'])))"
+    )
     variables = [{"name": "REPLY", "value": json.dumps({"status": status})}]
     with_user(
         {
