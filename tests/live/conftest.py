@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 
 from berth.sandbox.plane import ControlPlane
@@ -15,7 +17,9 @@ def authority(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def plane(authority):
-    with ControlPlane([SCHEDULER_USER], [f"--client-ca-file={authority.path}"]) as started:
+    with ControlPlane(
+        [SCHEDULER_USER], [f"--client-ca-file={authority.path}", "--feature-gates=DRAExtendedResource=true"]
+    ) as started:
         Api(started).create(*(o.namespace(name, **labels) for name, labels in NAMESPACES.items() if labels))
         yield started
 
@@ -35,3 +39,16 @@ def api(plane):
 def proxy(plane):
     with Proxy(plane) as started:
         yield started
+
+
+@pytest.fixture
+def own_api():
+    """For a test that needs other flags, or leaves objects that cannot be removed."""
+    with contextlib.ExitStack() as stack:
+
+        def start(*flags):
+            api = Api(stack.enter_context(ControlPlane([SCHEDULER_USER], flags)))
+            stack.enter_context(api.children)
+            return api
+
+        yield start

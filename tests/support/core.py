@@ -8,7 +8,7 @@ import numpy as np
 
 from berth.config.schema import Configuration
 from berth.config.settings import settings_from
-from berth.engine.actions import Bind, Evict, Report
+from berth.engine.actions import Bind, Evict, Prepare, Report
 from berth.engine.changes import Deleted, EvictionEnded, Updated
 from berth.engine.entry import Place
 from berth.engine.queue import Timing
@@ -46,20 +46,22 @@ class Core:
         return list(self.scheduler.apply(change, self.now))
 
     def add(self, *objects):
+        actions = []
         for each in objects:
             self.objects[each["kind"], each["metadata"]["name"]] = copy.deepcopy(each)
-            self.apply(Updated(decode(each)))
+            actions += self.apply(Updated(decode(each)))
+        return actions
 
     def edit(self, kind, name, **sections):
         """Replaces fields one level down: `edit("Node", "a", spec={"taints": []})`."""
         old = self.objects[kind, name]
-        self.add(
+        return self.add(
             {**old, **{section: {**old.get(section, {}), **fields} for section, fields in sections.items()}}
         )
 
     def delete(self, kind, name):
         gone = decode(self.objects.pop((kind, name)))
-        self.apply(Deleted(type(gone), gone.key))
+        return self.apply(Deleted(type(gone), gone.key))
 
     def step(self):
         decision = self.scheduler.step(self.now)
@@ -83,6 +85,9 @@ class Core:
 
     def bindings(self):
         return {each.pod.name: each.node for each in self.run() if isinstance(each, Bind)}
+
+    def preparations(self):
+        return {each.pod.name: each for each in self.run() if isinstance(each, Prepare)}
 
     def evictions(self):
         return {

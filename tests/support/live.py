@@ -15,6 +15,8 @@ from tests.support import objects as o
 
 CLUSTER_SCOPED = {
     "ClusterRole", "ClusterRoleBinding", "Namespace", "Node", "PriorityClass", "RuntimeClass",
+    "PersistentVolume", "StorageClass", "CSINode", "CSIDriver", "VolumeAttachment", "DeviceClass",
+    "ResourceSlice", "CustomResourceDefinition",
     "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding",
 }  # fmt: skip
 SCHEDULER_USER = "system:kube-scheduler"
@@ -127,6 +129,17 @@ class Api:
     def pods(self):
         return {pod["metadata"]["name"]: pod for pod in self.call("GET", "/api/v1/pods")["items"]}
 
+    def claims(self, namespace="default"):
+        path = f"/apis/resource.k8s.io/v1/namespaces/{namespace}/resourceclaims"
+        items = [] if self.refusal("GET", path) else self.call("GET", path)["items"]
+        return {
+            each["metadata"]["name"]: each | {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim"}
+            for each in items
+        }
+
+    def controllers(self, *names):
+        return self.children.enter_context(self.plane.controllers(*names))
+
     def bound(self):
         return {
             name: pod["spec"]["nodeName"] for name, pod in self.pods().items() if "nodeName" in pod["spec"]
@@ -168,5 +181,8 @@ class Api:
             if each["kind"] not in ("Pod", "Namespace"):
                 self.delete(each)
         for space in {"default"} | {each["metadata"].get("namespace", "default") for each in self.created}:
+            for claim in self.claims(space).values():
+                self.refusal("PATCH", address(claim), {"metadata": {"finalizers": None}})
+                self.delete(claim)
             for kind in ("pods", "events"):
                 self.call("DELETE", f"/api/v1/namespaces/{space}/{kind}?gracePeriodSeconds=0")

@@ -141,6 +141,10 @@ WITHOUT_EFFECT = (
 
 #: The gates that change scheduling, as Berth has them.
 FIXED_GATES = {
+    "DRAAdminAccess": True,
+    "DRAExtendedResource": True,
+    "DRAPrioritizedList": True,
+    "DynamicResourceAllocation": True,
     "InPlacePodVerticalScaling": True,
     "MatchLabelKeysInPodAffinity": True,
     "MatchLabelKeysInPodTopologySpread": True,

@@ -105,4 +105,4 @@ def _nodes(pods: list[Outcome]) -> str:
 
 def _gist(reason: str) -> str:
     """Without the remarks on preemption, which are long and seldom the point."""
-    return re.sub(r"\. (no new claims to deallocate|preemption: ).*", ".", reason)
+    return re.sub(r"\. (no new claims to deallocate|still not schedulable|preemption: ).*", ".", reason)

@@ -8,7 +8,9 @@ from berth.framework.plugin import Plugin
 from berth.framework.profile import PreemptionLimits, Profile
 from berth.model.base import InputError, Setting
 from berth.model.documents import convert_strictly, suggestion
+from berth.plugins.node_resources_fit import NodeResourcesFit, NodeResourcesFitArgs
 from berth.plugins.unsupported_fields import UnsupportedFields
+from berth.plugins.volume_binding import VolumeBindingArgs
 
 #: Plugin names in order, with their weights.
 _Weighted = dict[str, int]
@@ -16,6 +18,10 @@ _Weighted = dict[str, int]
 _POINTS: list[str] = list(get_args(Point))
 # Berth runs these as part of the point that they serve.
 _SERVED_POINTS = {"preFilter": "filter", "preScore": "score", "reserve": "filter", "preBind": "filter"}
+_IDLE_ARGUMENTS = {
+    "shape": "Berth does not score storage capacity",
+    "filterTimeout": "the search for devices is bounded by its steps",
+}
 
 
 def build_profile(config: ProfileConfig, name: str, path: str, no_effect: list[str]) -> Profile:
@@ -25,13 +31,18 @@ def build_profile(config: ProfileConfig, name: str, path: str, no_effect: list[s
     built: dict[str, Plugin] = {}
     for plugin, registration in PLUGINS.items():
         try:
-            if registration.build:
+            if plugin == "NodeResourcesFit":
+                fit = args[plugin]
+                assert isinstance(fit, NodeResourcesFitArgs)
+                built[plugin] = NodeResourcesFit(fit, with_devices="DynamicResources" in running["filter"])
+            elif registration.build:
                 built[plugin] = (
                     registration.build(args[plugin]) if registration.args else registration.build()
                 )
         except InputError as error:
             raise InputError(f"{path}.pluginConfig: {plugin}: {error}") from None
-    limits = args["DefaultPreemption"]
+    limits, volumes = args["DefaultPreemption"], args["VolumeBinding"]
+    assert isinstance(volumes, VolumeBindingArgs)
     assert isinstance(limits, DefaultPreemptionArgs)
     if not (limits.min_candidate_nodes_percentage or limits.min_candidate_nodes_absolute):
         raise InputError(f"{path}.pluginConfig: DefaultPreemption: the two minimums cannot both be 0")
@@ -44,6 +55,7 @@ def build_profile(config: ProfileConfig, name: str, path: str, no_effect: list[s
             (built[plugin], weight) for plugin, weight in running["score"].items() if plugin in built
         ),
         deallocates_claims="DynamicResources" in running["postFilter"],
+        bind_timeout=volumes.bind_timeout_seconds,
         preemption=preemption if "DefaultPreemption" in running["postFilter"] else None,
     )
 
@@ -116,6 +128,8 @@ def _arguments(
         args[entry.name] = convert_strictly(given, type(args[entry.name]), f"{where}.args")
         if entry.name not in enabled:
             no_effect.append(f"{where} ({entry.name} is not enabled)")
-        elif entry.name in ("VolumeBinding", "DynamicResources"):
-            no_effect.append(f"{where} (pods with claims are not scheduled)")
+        else:
+            no_effect += [
+                f"{where}.args.{field} ({why})" for field, why in _IDLE_ARGUMENTS.items() if field in given
+            ]
     return args

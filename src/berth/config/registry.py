@@ -9,6 +9,7 @@ from msgspec import Meta
 from berth.config.schema import Percentage
 from berth.framework.plugin import Plugin
 from berth.model.base import Setting
+from berth.plugins.dynamic_resources.plugin import DynamicResources, DynamicResourcesArgs
 from berth.plugins.image_locality import ImageLocality
 from berth.plugins.inter_pod_affinity import InterPodAffinity, InterPodAffinityArgs
 from berth.plugins.node_affinity import NodeAffinity, NodeAffinityArgs
@@ -17,24 +18,19 @@ from berth.plugins.node_resources_balanced_allocation import (
     NodeResourcesBalancedAllocation,
     NodeResourcesBalancedAllocationArgs,
 )
-from berth.plugins.node_resources_fit import NodeResourcesFit, NodeResourcesFitArgs, ShapePoint
+from berth.plugins.node_resources_fit import NodeResourcesFit, NodeResourcesFitArgs
 from berth.plugins.node_unschedulable import NodeUnschedulable
+from berth.plugins.node_volume_limits import NodeVolumeLimits
 from berth.plugins.pod_topology_spread import PodTopologySpread, PodTopologySpreadArgs
 from berth.plugins.taint_toleration import TaintToleration
+from berth.plugins.volume_binding import VolumeBinding, VolumeBindingArgs
+from berth.plugins.volume_restrictions import VolumeRestrictions
+from berth.plugins.volume_zone import VolumeZone
 
 
 class DefaultPreemptionArgs(Setting):
     min_candidate_nodes_percentage: Percentage = 10
     min_candidate_nodes_absolute: Annotated[int, Meta(ge=0)] = 100
-
-
-class VolumeBindingArgs(Setting):
-    bind_timeout_seconds: Annotated[int, Meta(ge=0)] = 600
-    shape: tuple[ShapePoint, ...] = ()
-
-
-class DynamicResourcesArgs(Setting):
-    filter_timeout: str = "10s"
 
 
 @dataclass(frozen=True)
@@ -62,16 +58,18 @@ PLUGINS = {
     "NodeAffinity": Registration(_FILTERING | _SCORING, NodeAffinity, NodeAffinityArgs, weight=2),
     "NodePorts": Registration(_FILTERING, NodePorts),
     "NodeResourcesFit": Registration(_FILTERING | _SCORING, NodeResourcesFit, NodeResourcesFitArgs),
-    "VolumeRestrictions": Registration(_FILTERING),
-    "NodeVolumeLimits": Registration(_FILTERING),
-    "VolumeBinding": Registration(_FILTERING | _SCORING | _at("reserve preBind"), None, VolumeBindingArgs),
-    "VolumeZone": Registration(_FILTERING),
+    "VolumeRestrictions": Registration(_FILTERING, VolumeRestrictions),
+    "NodeVolumeLimits": Registration(_FILTERING, NodeVolumeLimits),
+    "VolumeBinding": Registration(
+        _FILTERING | _SCORING | _at("reserve preBind"), VolumeBinding, VolumeBindingArgs
+    ),
+    "VolumeZone": Registration(_FILTERING, VolumeZone),
     "PodTopologySpread": Registration(
         _FILTERING | _SCORING, PodTopologySpread, PodTopologySpreadArgs, weight=2
     ),
     "InterPodAffinity": Registration(_FILTERING | _SCORING, InterPodAffinity, InterPodAffinityArgs, weight=2),
     "DynamicResources": Registration(
-        _FILTERING | _at("preEnqueue postFilter reserve preBind"), None, DynamicResourcesArgs
+        _FILTERING | _at("preEnqueue postFilter reserve preBind"), DynamicResources, DynamicResourcesArgs
     ),
     "DefaultPreemption": Registration(_at("preEnqueue postFilter"), None, DefaultPreemptionArgs),
     "NodeResourcesBalancedAllocation": Registration(

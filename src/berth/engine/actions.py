@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from berth.model.pod import Pod
+from berth.state.steps import Step
 
 SCHEDULER_ERROR = "SchedulerError"
 
@@ -16,6 +17,16 @@ class Bind:
     attempts: int
     #: When the pod first became ready to schedule.
     queued_at: float
+
+
+@dataclass(slots=True)
+class Prepare:
+    """Write the steps in order. Answer with `Prepared` once the watches have shown all that was written."""
+
+    pod: Pod
+    steps: Sequence[Step]
+    #: The steps undo earlier ones, so an object that is gone is no failure.
+    undoing: bool = False
 
 
 @dataclass(slots=True)
@@ -50,7 +61,7 @@ class SkipDeleting:
     pod: Pod
 
 
-Action = Bind | Report | Evict | ClearNomination | SkipDeleting
+Action = Bind | Prepare | Report | Evict | ClearNomination | SkipDeleting
 
 
 @dataclass(slots=True)

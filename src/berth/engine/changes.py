@@ -3,6 +3,7 @@
 from collections.abc import Set
 from dataclasses import dataclass
 
+from berth.engine.actions import Prepare
 from berth.model.base import ApiObject
 
 
@@ -36,6 +37,13 @@ class BindFailed:
 
 
 @dataclass(slots=True)
+class Prepared:
+    action: Prepare
+    #: Why not every step was written; empty if all were.
+    cause: str = ""
+
+
+@dataclass(slots=True)
 class EvictionEnded:
     preemptor_uid: str
     #: UIDs of the victims that could not be deleted.
@@ -43,4 +51,4 @@ class EvictionEnded:
     cause: str = ""
 
 
-Change = Updated | Deleted | Listed | BindFailed | EvictionEnded
+Change = Updated | Deleted | Listed | BindFailed | Prepared | EvictionEnded

@@ -30,5 +30,7 @@ class Entry:
     errors: int = 0
     #: Victims are being deleted for it.
     evicting: bool = False
+    #: Its claims are being put right, and it is gated until they are.
+    repairing: bool = False
     #: The reason, message and nominated node last reported.
     reported: tuple[str, str, str] | None = None

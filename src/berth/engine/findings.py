@@ -6,12 +6,13 @@ import numpy as np
 
 from berth.engine.holds import with_holds
 from berth.engine.planner import NamedFilters
-from berth.framework.plugin import Filter, Reads, Reason
+from berth.framework.plugin import Filter, Reads, Reason, Remedy
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
 from berth.state.columns import Ints, Mask
 from berth.state.news import Happening, Topic
 from berth.state.selection import Selection
+from berth.state.steps import Step
 
 
 class Hints:
@@ -42,6 +43,7 @@ class Findings:
         self.hints = hints or Hints()
         #: How many nodes gave each reason.
         self.counts: Counter[str] = Counter()
+        self.remedies: list[Remedy] = []
         self._veto: Reason | None = None
 
     def find_veto(self, filters: NamedFilters, cluster: Cluster) -> Reason | None:
@@ -63,6 +65,8 @@ class Findings:
                     self.counts[reason.text] += count
                     self.hints.note(plugin, rule, reason)
                     passed = passed & ~refused
+                    if reason.remedy:
+                        self.remedies.append(reason.remedy)
                     if reason.unresolvable:
                         unresolvable |= refused
             among = passed
@@ -83,6 +87,9 @@ class Findings:
                 passed, beyond_help = self.sift(filters, nodes, passed)
                 unresolvable |= beyond_help
         return rows[passed], rows[~(passed | unresolvable)]
+
+    def remedy_for(self, pod: Pod) -> Step | None:
+        return next((each.step for each in self.remedies if each.affects <= {pod.uid}), None)
 
     def message(self, nodes: int) -> str:
         """In kube-scheduler's words, which other programs match."""

@@ -18,6 +18,7 @@ from berth.model.pod import Pod
 from berth.model.shape import Shape
 from berth.state.cluster import Cluster
 from berth.state.columns import Ints
+from berth.state.steps import Step
 
 _NEVER = "not eligible due to preemptionPolicy=Never."
 _VICTIMS_LEAVING = "not eligible due to a terminating pod on the nominated node."
@@ -32,6 +33,8 @@ class Refusal:
     #: Where evictions would make room.
     candidate: preemption.Candidate | None = None
     keeps_nomination: bool = False
+    #: A write after which the pod should be tried again.
+    remedy: Step | None = None
 
 
 class Judge:
@@ -56,7 +59,8 @@ class Judge:
     def refuse(self, entry: Entry, plan: Plan) -> Refusal:
         refusal = self._diagnose(entry, plan)
         self.preemption_attempts += plan.profile.preemption is not None
-        if not (refusal.candidate or entry.evicting or entry.pod.uid in self._cluster.holds):
+        personal = entry.evicting or entry.pod.uid in self._cluster.holds or entry.pod.shape.claims.devices
+        if not (refusal.candidate or personal):
             self.known_refusal(entry.pod)
             self._known[entry.pod.shape] = refusal
         return refusal
@@ -74,6 +78,10 @@ class Judge:
         admitting, resolvable = findings.survey(
             filters, cluster, pod, asked[cluster.nodes.present[asked]], True
         )
+        if plan.profile.deallocates_claims and any(
+            map(findings.remedy_for, (e.pod for e in group.entries) if findings.remedies else ())
+        ):
+            return None
         may_preempt = plan.profile.preemption and pod.shape.may_preempt and not group.nominated
         if len(admitting) or (
             may_preempt and preemption.could_help(cluster, pod, filters, resolvable, findings)
@@ -99,7 +107,10 @@ class Judge:
         for entry in group.entries if group.nominated else [group.first]:
             with contextlib.suppress(Exception):
                 plan = self._planner.plan(group.shape)
-                if len(self._placer.candidates(entry.pod, plan)) or self._diagnose(entry, plan).candidate:
+                refusal = (
+                    None if len(self._placer.candidates(entry.pod, plan)) else self._diagnose(entry, plan)
+                )
+                if refusal is None or refusal.candidate or refusal.remedy:
                     return True
         return False
 
@@ -114,8 +125,11 @@ class Judge:
         refusal = Refusal(
             veto.condition if veto else UNSCHEDULABLE, message, findings.hints, frozenset(findings.counts)
         )
-        remarks = ["no new claims to deallocate"] if profile.deallocates_claims else []
-        if profile.preemption is None:
+        remarks = []
+        if profile.deallocates_claims:
+            refusal.remedy = findings.remedy_for(entry.pod)
+            remarks.append(_remark_on_claims(entry.pod, refusal, cluster))
+        if profile.preemption is None or refusal.remedy:
             refusal.keeps_nomination = True
         elif bar := self._bar(entry, resolvable):
             refusal.keeps_nomination = True
@@ -161,3 +175,10 @@ class Judge:
                 if not self._placer.fits(pod, plan, best.host.row):
                     raise PluginError(f"the pod would not fit {best.host.name} even after preemption")
         return best
+
+
+def _remark_on_claims(pod: Pod, refusal: Refusal, cluster: Cluster) -> str:
+    if refusal.remedy:
+        return "deallocation of ResourceClaim completed"
+    served = any(ask.resource in cluster.devices.class_for for ask in pod.shape.container_asks)
+    return "still not schedulable" if served or pod.shape.claims.devices else "no new claims to deallocate"

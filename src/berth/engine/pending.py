@@ -2,6 +2,7 @@
 
 from itertools import count
 
+from berth.engine.actions import SCHEDULER_ERROR, Report
 from berth.engine.entry import Entry, Place
 from berth.engine.findings import Hints
 from berth.engine.judge import Judge, Refusal
@@ -21,6 +22,10 @@ _CAUSES = {
     Happening.ROOM_FREED: "assignedPodDelete",
     Happening.NAMESPACE_LABELS: "NamespaceUpdate",
     Happening.SELECTORS: "SelectorUpdate",
+    Happening.STORAGE: "PersistentVolumeUpdate",
+    Happening.VOLUME_CLAIMS: "PersistentVolumeClaimUpdate",
+    Happening.DEVICES: "ResourceSliceUpdate",
+    Happening.DEVICE_CLASSES: "DeviceClassUpdate",
 }
 _FAILURE = "ScheduleAttemptFailure"
 _FOLLOWING = "AlikePodScheduled"
@@ -82,6 +87,29 @@ class Pending:
         else:
             self.room.set_hints(group, refusal.hints)
 
+    def fail(self, entry: Entry, message: str, now: float) -> Report:
+        entry.since = now
+        entry.errors += 1
+        self._cluster.let_go(entry.pod.uid)
+        self._judge.doomed.discard(entry.pod.uid)
+        if not entry.repairing:
+            self.retry(entry, now)
+        return self.report(entry, SCHEDULER_ERROR, message)
+
+    def report(self, entry: Entry, reason: str, message: str) -> Report:
+        pod, seen = entry.pod, entry.pod.unscheduled
+        host = self._cluster.holds.get(pod.uid)
+        report = (reason, message, host.name if host else "")
+        # The pod may not show the last report yet, so both must agree for the write to be needless.
+        unchanged = (
+            seen is not None
+            and (seen.reason, seen.message, pod.nominated_node) == report
+            and seen.observed_generation in (0, pod.generation)
+            and entry.reported in (None, report)
+        )
+        entry.reported = report
+        return Report(pod, *report, changed=not unchanged)
+
     def relabelled(self, entry: Entry, now: float) -> None:
         """A waiting pod's shape has changed by its labels alone, which seldom helps it."""
         before = self.room.group_of[entry]
@@ -97,7 +125,13 @@ class Pending:
         news, self._cluster.news = self._cluster.news, News()
         if not self.room.groups:
             return
-        cause = _CAUSES[next(iter(news.rows))] if news.rows else "assignedPodAdd"
+        cause = (
+            _CAUSES[next(iter(news.rows))]
+            if news.rows
+            else "ResourceClaimUpdate"
+            if news.objects
+            else "assignedPodAdd"
+        )
         for row in set().union(*news.rows.values()) if self._cluster.holds else ():
             for uid in list(self._cluster.nodes.hosts[row].held):
                 self.reconsider_nominee(self.entries[uid], now, cause)

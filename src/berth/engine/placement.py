@@ -23,9 +23,16 @@ class Placer:
     def candidates(self, pod: Pod, plan: Plan) -> Ints:
         """The pod's nominated node if it fits there, and otherwise every feasible node."""
         nominated = self._cluster.holds.get(pod.uid)
-        if nominated and self.fits(pod, plan, nominated.row):
-            return np.array([nominated.row])
-        return self.feasible(pod, plan)
+        rows = (
+            np.array([nominated.row])
+            if nominated and self.fits(pod, plan, nominated.row)
+            else self.feasible(pod, plan)
+        )
+        if len(rows):
+            feasible = Selection(self._cluster, rows)
+            for rule in plan.cluster_filters:
+                rule.confirm(feasible)
+        return rows
 
     def feasible(self, pod: Pod, plan: Plan) -> Ints:
         cluster = self._cluster

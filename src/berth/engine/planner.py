@@ -10,6 +10,7 @@ import numpy as np
 
 from berth.framework.plugin import Filter, Reads, Scorer
 from berth.framework.profile import Profile
+from berth.model.claims import NO_CLAIMS
 from berth.model.shape import Shape
 from berth.state.cluster import Cluster
 from berth.state.columns import Cache, Floats, Mask, Rows
@@ -110,6 +111,8 @@ class Planner:
             self._revision = self._cluster.revision
             self._plans.clear()
             self._results.clear()
+        if pod.claims is not NO_CLAIMS:
+            return self._prepare(pod)
         plan = self._plans.find(pod)
         if plan is None:
             self._plans.keep(pod, plan := self._prepare(pod))

@@ -5,16 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from random import Random
 
 from berth.engine.actions import (
-    SCHEDULER_ERROR,
     Action,
-    Bind,
     ClearNomination,
     Decision,
     Evict,
-    Report,
     SkipDeleting,
 )
-from berth.engine.changes import BindFailed, Change, Deleted, EvictionEnded, Listed, Updated
+from berth.engine.changes import BindFailed, Change, Deleted, EvictionEnded, Listed, Prepared, Updated
+from berth.engine.commits import Commits
 from berth.engine.entry import Entry, Place
 from berth.engine.judge import Judge, Refusal
 from berth.engine.pending import Pending
@@ -27,6 +25,7 @@ from berth.framework.profile import Profile
 from berth.model import api
 from berth.model.base import ApiObject
 from berth.model.pod import Pod
+from berth.model.storage import PersistentVolume, PersistentVolumeClaim
 from berth.state.cluster import Cluster
 from berth.state.news import Happening
 
@@ -44,6 +43,7 @@ class Scheduler:
         self.placer = Placer(self.cluster, self.planner, random)
         self.judge = Judge(self.cluster, self.planner, self.placer, random)
         self.pending = Pending(self.cluster, self.judge, timing)
+        self.commits = Commits(self.cluster, self.pending)
         self._stopwatch = stopwatch
 
     def apply(self, change: Change, now: float) -> Sequence[Action]:
@@ -54,21 +54,24 @@ class Scheduler:
                 else:
                     self._observe(Pod.of(pod), now)
             case Updated(other):
-                self.cluster.update(other)
+                return self._change_object(type(other), other.key, other, now)
             case Deleted(kind, key):
-                self._delete(kind, key, now)
+                return self._change_object(kind, key, None, now)
             case Listed(kind, keys):
-                for key in self.keys(kind):
-                    if key not in keys:
-                        self._delete(kind, key, now)
+                gone = [key for key in self.keys(kind) if key not in keys]
+                return [action for key in gone for action in self._change_object(kind, key, None, now)]
             case BindFailed(uid, cause):
-                return self._bind_failed(uid, cause, now)
+                return self.commits.fail(uid, f'running Bind plugin "DefaultBinder": {cause}', now)
+            case Prepared():
+                return self.commits.prepared(change, now)
             case EvictionEnded():
                 return self._eviction_ended(change, now)
         return ()
 
     def step(self, now: float) -> Decision | None:
         """Decide about one pod. None means that nothing is due before a change or `next_due`."""
+        if now >= self.commits.next_due() and (timed_out := self.commits.expire(now)):
+            return Decision("", "skipped", timed_out, {})
         if self.cluster.news:
             self.pending.review(now)
         if now >= self.pending.next_sweep:
@@ -81,6 +84,9 @@ class Scheduler:
             decision.actions = [SkipDeleting(entry.pod)]
             self._forget(entry.pod.uid, now)
             return decision
+        if self.cluster.devices.extended.shelves and (leftovers := self.commits.leftovers(entry.pod)):
+            decision.actions = [self.commits.repair(entry, leftovers, now)]
+            return decision
         entry.attempts += 1
         try:
             self._attempt(entry, decision, now)
@@ -88,13 +94,13 @@ class Scheduler:
             expected = isinstance(error, PluginError)
             decision.result, decision.fault = "error", None if expected else error
             decision.actions = [
-                self._fail(entry, str(error) if expected else f"internal error: {error!r}", now)
+                self.pending.fail(entry, str(error) if expected else f"internal error: {error!r}", now)
             ]
         return decision
 
     def next_due(self) -> float:
         sweep = self.pending.next_sweep if self.pending.room.groups else math.inf
-        return min(sweep, self.pending.queue.next_retry())
+        return min(sweep, self.pending.queue.next_retry(), self.commits.next_due())
 
     def keys(self, kind: type[ApiObject]) -> list[str]:
         return (
@@ -110,19 +116,13 @@ class Scheduler:
             filtered = self._stopwatch()
             decision.phases["Filter"] = filtered - began
             if len(rows):
-                node = self.cluster.nodes.hosts[self.placer.best(plan, rows)].name
+                host = self.cluster.nodes.hosts[self.placer.best(plan, rows)]
                 decision.phases["Score"] = self._stopwatch() - filtered
-                decision.result, decision.actions = "scheduled", [self._commit(entry, node, now)]
+                decision.result, decision.actions = "scheduled", [self.commits.begin(entry, plan, host, now)]
                 return
             refusal = self.judge.refuse(entry, plan)
             decision.phases["PostFilter"] = self._stopwatch() - filtered
         decision.result, decision.actions = "unschedulable", self._refuse(entry, refusal, now)
-
-    def _commit(self, entry: Entry, node: str, now: float) -> Bind:
-        self.cluster.place(entry.pod, node)
-        self.cluster.let_go(entry.pod.uid)
-        self.pending.stop_waiting(entry, now)
-        return Bind(entry.pod, node, entry.attempts, entry.queued_at)
 
     def _refuse(self, entry: Entry, refusal: Refusal, now: float) -> list[Action]:
         entry.since, entry.errors = now, 0
@@ -132,8 +132,11 @@ class Scheduler:
             actions = self._preempt(entry, refusal.candidate, now)
         elif not refusal.keeps_nomination:
             self.cluster.let_go(entry.pod.uid)
-        self.pending.park(entry, refusal, now)
-        return [self._report(entry, refusal.reason, refusal.message), *actions]
+        if refusal.remedy:
+            actions.append(self.commits.repair(entry, [refusal.remedy], now))
+        else:
+            self.pending.park(entry, refusal, now)
+        return [self.pending.report(entry, refusal.reason, refusal.message), *actions]
 
     def _preempt(self, entry: Entry, candidate: Candidate, now: float) -> list[Action]:
         pod, host = entry.pod, candidate.host
@@ -156,32 +159,12 @@ class Scheduler:
             actions.append(Evict(pod, host.name, victims))
         return actions
 
-    def _fail(self, entry: Entry, message: str, now: float) -> Report:
-        entry.since = now
-        entry.errors += 1
-        self.cluster.let_go(entry.pod.uid)
-        self.pending.retry(entry, now)
-        return self._report(entry, SCHEDULER_ERROR, message)
-
-    def _report(self, entry: Entry, reason: str, message: str) -> Report:
-        pod, seen = entry.pod, entry.pod.unscheduled
-        host = self.cluster.holds.get(pod.uid)
-        report = (reason, message, host.name if host else "")
-        # The pod may not show the last report yet, so both must agree for the write to be needless.
-        unchanged = (
-            seen is not None
-            and (seen.reason, seen.message, pod.nominated_node) == report
-            and seen.observed_generation in (0, pod.generation)
-            and entry.reported in (None, report)
-        )
-        entry.reported = report
-        return Report(pod, *report, changed=not unchanged)
-
     def _observe(self, pod: Pod, now: float) -> None:
         cluster, entry = self.cluster, self.pending.entries.get(pod.uid)
         if pod.node_name:
             cluster.place(pod, pod.node_name)
             cluster.let_go(pod.uid)
+            self.commits.close(pod.uid)
             self.pending.remove(pod.uid, now)
         elif entry and pod.uid in cluster.placed:
             entry.pod = pod
@@ -200,6 +183,8 @@ class Scheduler:
             self.cluster.hold(pod, nominated)
         else:
             self.cluster.let_go(pod.uid)
+        if entry.repairing:
+            return
         if pod.gates and not pod.terminating and self.profiles[pod.shape.scheduler_name].honours_gates:
             if entry.place is not Place.GATED:
                 self.pending.move(entry, Place.GATED, now, cause)
@@ -214,25 +199,33 @@ class Scheduler:
             elif entry in self.pending.room.group_of:
                 self.pending.retry(entry, now, cause)
 
-    def _delete(self, kind: type[ApiObject], key: str, now: float) -> None:
+    def _change_object(
+        self, kind: type[ApiObject], key: str, changed: ApiObject | None, now: float
+    ) -> list[Action]:
         if kind is api.Pod:
             self._forget(key, now)
+            return []
+        volumes = self.cluster.storage.volumes
+        versions = [volumes.get(key), changed] if kind is PersistentVolume else []
+        if changed:
+            self.cluster.update(changed)
         else:
             self.cluster.delete(kind, key)
+        if kind is api.Node and changed is None:
+            return self.commits.claims_changed(None, now)
+        claims = [
+            each.spec.claim_ref.key
+            for each in versions
+            if isinstance(each, PersistentVolume) and each.spec.claim_ref
+        ]
+        return self.commits.claims_changed([key] if kind is PersistentVolumeClaim else claims, now)
 
     def _forget(self, uid: str, now: float) -> None:
         self.cluster.remove(uid)
         self.cluster.let_go(uid)
+        self.commits.close(uid)
         self.pending.remove(uid, now)
         self.judge.doomed.discard(uid)
-
-    def _bind_failed(self, uid: str, cause: str, now: float) -> list[Action]:
-        entry = self.pending.entries.get(uid)
-        if entry is None or uid not in self.cluster.placed:
-            return []
-        self.cluster.remove(uid)
-        self.judge.doomed.discard(uid)
-        return [self._fail(entry, f'running Bind plugin "DefaultBinder": {cause}', now)]
 
     def _eviction_ended(self, ended: EvictionEnded, now: float) -> list[Action]:
         self.judge.doomed.difference_update(ended.survivors)
@@ -244,7 +237,7 @@ class Scheduler:
             return []
         entry.evicting = False
         if ended.survivors and entry.place is not None:
-            return [self._fail(entry, f"preemption failed: {ended.cause}", now)]
+            return [self.pending.fail(entry, f"preemption failed: {ended.cause}", now)]
         if entry.place is Place.UNSCHEDULABLE and ended.preemptor_uid not in self.cluster.holds:
             self.pending.retry(entry, now, "PreemptionEnded")
         self.pending.reconsider_nominee(entry, now, "PreemptionEnded")

@@ -96,7 +96,8 @@ class WaitingRoom:
 
     def _topics(self, news: News) -> Iterator[tuple[Topic, set[int]]]:
         yield from news.rows.items()
-        topics = {topic for pod in news.arrived for topic in self._arrivals.matching(pod)}
+        topics: set[Topic] = {*news.objects}
+        topics |= {topic for pod in news.arrived for topic in self._arrivals.matching(pod)}
         topics.update(topic for pod in news.left for topic in self._departures.matching(pod))
         topics.update(
             RepellerLeft(pod) for term in news.repellers_left for pod in self._repelled.matching(term)

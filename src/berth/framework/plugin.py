@@ -1,7 +1,7 @@
 """Plugins prepare rules for a shape of pod; rules judge many nodes at once.
 
 A rule is an immutable value, equal to any other that would judge alike, so that results can be shared.
-It stays valid until the cluster's revision changes.
+It stays valid until the cluster's revision changes. A pod with claims gets fresh rules each time.
 """
 
 from abc import ABC, abstractmethod
@@ -10,14 +10,17 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar
 
+from berth.model.pod import Pod
 from berth.model.shape import Shape
 from berth.state.cluster import Cluster
 from berth.state.columns import Floats, Mask
 from berth.state.news import Topic
+from berth.state.nodes import Host
 from berth.state.selection import Selection
+from berth.state.steps import Step
 
 MAX_SCORE = 100
-UNSCHEDULABLE = "Unschedulable"
+UNSCHEDULABLE, UNSUPPORTED = "Unschedulable", "Unsupported"
 
 
 class PluginError(Exception):
@@ -36,6 +39,15 @@ class Reads(Enum):
 
 
 @dataclass(frozen=True, slots=True)
+class Remedy:
+    """A write that would lift a refusal."""
+
+    step: Step
+    #: UIDs of the pods that it would harm. It is used only if no other pod is among them.
+    affects: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
 class Reason:
     """Why a node refuses a pod, and what could change that."""
 
@@ -46,6 +58,7 @@ class Reason:
     unresolvable: bool = False
     #: The PodScheduled condition's reason, for a veto. Autoscalers add nodes for the default alone.
     condition: str = UNSCHEDULABLE
+    remedy: Remedy | None = None
 
 
 class Filter(ABC):
@@ -67,6 +80,26 @@ class Filter(ABC):
         for _, mask in self.refusals(nodes):
             refused = mask if refused is None else refused | mask
         return refused
+
+    def confirm(self, feasible: Selection) -> None:
+        """Given the nodes that every filter admits, a filter that reads the cluster may raise PluginError."""
+        return
+
+    def reserve(self, pod: Pod, host: Host) -> Sequence[Step]:
+        """What a filter that reads the cluster needs written before the pod is bound to a node it admits."""
+        return ()
+
+
+@dataclass(frozen=True)
+class Veto(Filter):
+    reads = Reads.CLUSTER
+    reason: Reason
+
+    def veto(self, cluster: Cluster) -> Reason:
+        return self.reason
+
+    def refusals(self, nodes: Selection) -> Iterator[tuple[Reason, Mask]]:
+        yield self.reason, nodes.table.present[nodes.rows]
 
 
 class Scorer(ABC):

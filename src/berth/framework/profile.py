@@ -24,4 +24,6 @@ class Profile:
     #: Each with its weight.
     scorers: tuple[tuple[Plugin, int], ...]
     deallocates_claims: bool
+    #: Seconds for which a placed pod may wait for its volumes.
+    bind_timeout: float
     preemption: PreemptionLimits | None

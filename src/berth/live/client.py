@@ -98,20 +98,22 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
-    async def request(self, method: str, path: str, body: object = None, media: str = JSON) -> bytes:
-        """`path` must be URL-encoded already."""
+    async def request(
+        self, method: str, path: str, body: object = None, media: str = JSON, accept: str = JSON
+    ) -> bytes:
+        """`path` must be URL-encoded already. A body that is not bytes is sent as JSON."""
         bucket = self._event_bucket if path.startswith("/apis/events.k8s.io/") else self._bucket
         if (wait := bucket.take()) > 0:
             await asyncio.sleep(wait)
         with _as_api_errors():
-            async with await self._send(method, path, body, media, _REQUEST_TIMEOUT) as reply:
+            async with await self._send(method, path, body, media, accept, _REQUEST_TIMEOUT) as reply:
                 return await reply.read()
 
     async def lines(self, path: str, seconds: float) -> AsyncGenerator[list[bytes], None]:
         """A streamed reply, in batches of whole lines. It is an error for it to last more than `seconds`."""
         with _as_api_errors():
             timeout = aiohttp.ClientTimeout(total=seconds, sock_connect=10)
-            async with await self._send("GET", path, None, JSON, timeout) as reply:
+            async with await self._send("GET", path, None, JSON, JSON, timeout) as reply:
                 partial: list[bytes] = []
                 async for chunk in reply.content.iter_any():
                     partial.append(chunk)
@@ -121,13 +123,13 @@ class Client:
                         yield complete
 
     async def _send(
-        self, method: str, path: str, body: object, media: str, timeout: aiohttp.ClientTimeout
+        self, method: str, path: str, body: object, media: str, accept: str, timeout: aiohttp.ClientTimeout
     ) -> aiohttp.ClientResponse:
         access = await self._credentials.current()
         headers = CIMultiDict(access.headers)
         headers.extend(
             {
-                "Accept": JSON,
+                "Accept": accept,
                 "Accept-Encoding": "identity",
                 "Content-Type": media,
                 "User-Agent": f"berth/{__version__}",
@@ -136,7 +138,7 @@ class Client:
         reply = await self._session.request(
             method,
             URL(self.server + path, encoded=True),
-            data=None if body is None else _encode(body),
+            data=body if body is None or isinstance(body, bytes) else _encode(body),
             headers=headers,
             ssl=access.tls,
             server_hostname=self._server_name,

@@ -28,7 +28,13 @@ class Driver:
         self.metrics = Metrics(self.scheduler)
         self.watchers = [Watcher(client, kind) for kind in KINDS]
         self._wake = asyncio.Event()
-        self.writer = Writer(client, self.metrics, self.deliver, self._wake.set)
+        self.writer = Writer(
+            client,
+            {each.kind.type: each for each in self.watchers},
+            self.metrics,
+            self.deliver,
+            self._wake.set,
+        )
         self._epoch = time.time() - time.monotonic()
         self._bad_objects = logs.Recurring("Skipping an object that cannot be used")
 

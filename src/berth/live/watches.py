@@ -1,6 +1,8 @@
 """Follows one kind of object: list, watch, and list again whenever the watch cannot be trusted."""
 
 import asyncio
+import heapq
+import itertools
 import random
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
@@ -18,6 +20,8 @@ _PAGE_SIZE = 1000
 # The server is asked to end each watch this soon, so that one which hangs in silence is noticed.
 _WATCH_SECONDS = (30, 45)
 _WATCH_GRACE = 10
+# How often a kind that is not served is asked for again.
+_DISCOVERY_SECONDS = 5
 
 
 class _ListMetadata(Wire):
@@ -48,6 +52,10 @@ class Watcher:
         self._client = client
         self._decode = msgspec.json.Decoder(kind.type).decode
         self._version = ""
+        self._absent = False
+        self._delivered = 0
+        self._awaiting: list[tuple[int, int, Callable[[], None]]] = []
+        self._tickets = itertools.count()
         self._unreadable = logs.Recurring("Skipping an object that cannot be read")
 
     async def follow(self, deliver: Callable[[Change], None]) -> None:
@@ -61,11 +69,38 @@ class Watcher:
                     trouble.ended()
             except (ApiError, msgspec.DecodeError) as fault:
                 error = fault if isinstance(fault, ApiError) else ApiError(0, f"malformed reply: {fault}")
+                if error.code == 404 and self.kind.optional:
+                    await self._wait_until_served(deliver)
+                    continue
                 self.current = False
                 failures += 1
                 if error.code != 410:
                     trouble.happened(kind=self.kind.name, err=str(error))
                 await asyncio.sleep(error.delay(failures, longest=5))
+
+    def once_past(self, version: int, callback: Callable[[], None]) -> None:
+        """Calls back when every change up to a resource version has been delivered."""
+        heapq.heappush(self._awaiting, (version, next(self._tickets), callback))
+        self._advance()
+
+    def _advance(self, version: str = "") -> None:
+        if version.isdecimal():
+            self._delivered = int(version)
+        while self._awaiting and self._awaiting[0][0] <= self._delivered:
+            heapq.heappop(self._awaiting)[2]()
+
+    async def _wait_until_served(self, deliver: Callable[[Change], None]) -> None:
+        if not self._absent:
+            logs.info(
+                0,
+                "The cluster does not serve this kind; going on without it",
+                kind=self.kind.name,
+                apiVersion=self.kind.api_version,
+            )
+        deliver(Listed(self.kind.type, set()))
+        self._absent = self.current = True
+        self.listed.set()
+        await asyncio.sleep(_DISCOVERY_SECONDS)
 
     async def objects(self) -> AsyncIterator[tuple[ApiObject, bool]]:
         """Every object, read afresh a page at a time, and whether more than its metadata could be read."""
@@ -86,7 +121,8 @@ class Watcher:
             if whole:
                 deliver(Updated(found))
         deliver(Listed(self.kind.type, keys))
-        self.current = True
+        self._advance(self._version)
+        self.current, self._absent = True, False
         self.listed.set()
         logs.info(2, "Listed", kind=self.kind.name, count=len(keys))
 
@@ -112,6 +148,7 @@ class Watcher:
             deliver(Deleted(self.kind.type, found.key))
         elif whole and event.type != "BOOKMARK":
             deliver(Updated(found))
+        self._advance(self._version)
 
     def _read(self, raw: msgspec.Raw) -> tuple[ApiObject, bool]:
         try:

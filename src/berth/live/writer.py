@@ -1,21 +1,24 @@
 """Carries out the core's actions through the API, and tells the core how they ended."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
 import msgspec
 
-from berth.engine.actions import Action, Bind, ClearNomination, Evict, Report, SkipDeleting
-from berth.engine.changes import BindFailed, Change, EvictionEnded
+from berth.engine.actions import Action, Bind, ClearNomination, Evict, Prepare, Report, SkipDeleting
+from berth.engine.changes import BindFailed, Change, EvictionEnded, Prepared
 from berth.live import logs
 from berth.live.client import ApiError, Client
 from berth.live.dispatcher import Dispatcher, Lane
 from berth.live.events import FAILED_SCHEDULING, PREEMPTED, SCHEDULED, Recorder
 from berth.live.metrics import Metrics
+from berth.live.preparation import Preparation, RefusedError
 from berth.live.statuses import StatusWriter, is_gone, patch_status, pod_path, timestamp
+from berth.live.watches import Watcher
 from berth.model import api
+from berth.model.base import ApiObject
 from berth.model.pod import Pod
 
 # Deciding further ahead than this would only make the decisions older by the time they are written.
@@ -36,12 +39,14 @@ class Writer:
     def __init__(
         self,
         client: Client,
+        watchers: Mapping[type[ApiObject], Watcher],
         metrics: Metrics,
         deliver: Callable[[Change], None],
         on_progress: Callable[[], None],
     ) -> None:
         self.dispatcher = Dispatcher(on_progress)
         self._client = client
+        self._watchers = watchers
         self._metrics = metrics
         self._deliver = deliver
         self._statuses = StatusWriter(client, self.dispatcher)
@@ -56,6 +61,10 @@ class Writer:
             case Bind(pod):
                 self.forget(pod.uid)
                 self.dispatcher.submit(Lane.URGENT, partial(self._bind, action))
+            case Prepare():
+                self.dispatcher.submit(
+                    Lane.URGENT, partial(self._prepare, Preparation(self._client, action)), "prepare"
+                )
             case Report(pod):
                 logs.info(2, "Unable to schedule pod", pod=pod.key, reason=action.reason, err=action.message)
                 self._events.record(FAILED_SCHEDULING, pod, action.message)
@@ -107,6 +116,25 @@ class Writer:
             self._deliver(BindFailed(pod.uid, str(error)))
         # In every other case the watch is about to show what became of the pod.
         return stored.key == pod.uid and stored.spec.node_name == action.node
+
+    async def _prepare(self, preparation: Preparation, failures: int) -> None:
+        cause = ""
+        try:
+            await preparation.run()
+        except (ApiError, RefusedError, msgspec.DecodeError) as error:
+            if isinstance(error, ApiError) and _must_repeat(error, failures):
+                raise
+            await preparation.read_back()
+            cause = f'running PreBind plugin "{preparation.plugin}": {error}'
+        self._deliver_once_seen(list(preparation.versions.items()), Prepared(preparation.action, cause))
+
+    def _deliver_once_seen(self, versions: list[tuple[type[ApiObject], int]], outcome: Change) -> None:
+        """The core then reads from the objects what it had been counting as pledged."""
+        if versions:
+            (kind, version), *others = versions
+            self._watchers[kind].once_past(version, partial(self._deliver_once_seen, others, outcome))
+        else:
+            self._deliver(outcome)
 
     async def _evict(self, eviction: _Eviction, victim: Pod, failures: int) -> None:
         preemptor, node = eviction.action.preemptor, eviction.action.node

@@ -5,6 +5,7 @@ from datetime import datetime
 from msgspec import field
 
 from berth.model.base import ApiObject, Metadata, Wire
+from berth.model.disks import DiskSources
 from berth.model.quantity import Quantity
 
 ResourceList = dict[str, Quantity]
@@ -130,10 +131,25 @@ class Present(Wire):
     """A field of which only the presence matters."""
 
 
-class Volume(Wire):
+class ClaimSource(Wire):
+    claim_name: str = ""
+
+
+class EphemeralSource(Wire):
+    #: Decoded only by a simulation, which must make the claim.
+    volume_claim_template: dict[str, object] = {}
+
+
+class Volume(DiskSources):
     name: str = ""
-    persistent_volume_claim: Present | None = None
-    ephemeral: Present | None = None
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: EphemeralSource | None = None
+
+
+class PodClaim(Wire):
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
 
 
 class PodSpec(Wire):
@@ -154,7 +170,7 @@ class PodSpec(Wire):
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
     volumes: tuple[Volume, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[PodClaim, ...] = ()
     workload_ref: Present | None = None
     scheduling_group: Present | None = None
 
@@ -180,6 +196,8 @@ class PodStatus(Wire):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[PodClaim, ...] = ()
+    extended_resource_claim_status: Present | None = None
 
     def condition(self, kind: str) -> Condition | None:
         for condition in self.conditions:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from berth.model import api
+from berth.model import api, devices, storage
 from berth.model.base import ApiObject
 
 
@@ -13,6 +13,8 @@ class Kind:
     plural: str
     namespaced: bool = True
     field_selector: str = ""
+    #: Some clusters do not serve it.
+    optional: bool = False
 
     @property
     def name(self) -> str:
@@ -22,6 +24,8 @@ class Kind:
         root = "/api/v1" if self.api_version == "v1" else f"/apis/{self.api_version}"
         return f"{root}/namespaces/{namespace}/{self.plural}" if namespace else f"{root}/{self.plural}"
 
+
+_STORAGE, _RESOURCE = "storage.k8s.io/v1", "resource.k8s.io/v1"
 
 PODS = Kind(api.Pod, "v1", "pods", field_selector="status.phase!=Succeeded,status.phase!=Failed")
 NODES = Kind(api.Node, "v1", "nodes", namespaced=False)
@@ -35,4 +39,15 @@ KINDS = (
     Kind(api.ReplicaSet, "apps/v1", "replicasets"),
     Kind(api.StatefulSet, "apps/v1", "statefulsets"),
     Kind(api.PodDisruptionBudget, "policy/v1", "poddisruptionbudgets"),
+    Kind(storage.PersistentVolume, "v1", "persistentvolumes", namespaced=False),
+    Kind(storage.PersistentVolumeClaim, "v1", "persistentvolumeclaims"),
+    Kind(storage.StorageClass, _STORAGE, "storageclasses", namespaced=False, optional=True),
+    Kind(storage.CSINode, _STORAGE, "csinodes", namespaced=False, optional=True),
+    Kind(storage.CSIDriver, _STORAGE, "csidrivers", namespaced=False, optional=True),
+    Kind(storage.CSIStorageCapacity, _STORAGE, "csistoragecapacities", optional=True),
+    Kind(storage.VolumeAttachment, _STORAGE, "volumeattachments", namespaced=False, optional=True),
+    Kind(devices.DeviceClass, _RESOURCE, "deviceclasses", namespaced=False, optional=True),
+    Kind(devices.ResourceSlice, _RESOURCE, "resourceslices", namespaced=False, optional=True),
+    Kind(devices.ResourceClaim, _RESOURCE, "resourceclaims", optional=True),
 )
+KIND_OF = {kind.type: kind for kind in KINDS}

@@ -8,7 +8,8 @@ from msgspec import Struct
 from berth.model import api
 from berth.model.resources import amounts_of
 
-HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
+HOSTNAME = "kubernetes.io/hostname"
+ZONE, REGION = "topology.kubernetes.io/zone", "topology.kubernetes.io/region"
 
 
 class Node(Struct, frozen=True, gc=False):

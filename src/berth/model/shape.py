@@ -8,6 +8,7 @@ import msgspec
 
 from berth.model import api
 from berth.model.base import Value
+from berth.model.claims import Claims, ContainerAsk, claims_of, container_asks
 from berth.model.resources import Requests, pod_requests, resize_is_infeasible
 from berth.model.selectors import (
     Identity,
@@ -98,6 +99,8 @@ class Shape(msgspec.Struct, frozen=True, eq=False, weakref=True):
     spread: tuple[Spread, ...]
     ports: tuple[HostPort, ...]
     images: tuple[str, ...]
+    claims: Claims
+    container_asks: tuple[ContainerAsk, ...]
     #: The field that Berth cannot honour, if the pod has one.
     unsupported: str
 
@@ -115,13 +118,13 @@ def shape_of(pod: api.Pod) -> Shape:
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     owner = metadata.controller
     controller = Controller(owner.api_version, owner.kind, owner.name) if owner else None
-    # Volumes are left out because admission gives each pod a token volume with a random name.
+    # Volumes count only through `claims`, since each pod gets a token volume with a random name.
     common = msgspec.structs.replace(spec, node_name="", scheduling_gates=(), volumes=())
-    unsupported = _unsupported(spec)
-    key = _fingerprint((metadata.namespace, metadata.labels, controller, common, unsupported))
+    claims = claims_of(pod)
+    key = _fingerprint((metadata.namespace, metadata.labels, controller, common, claims))
     shape = _shapes.get(key)
     if shape is None:
-        shape = _shapes[key] = _build(pod, controller, unsupported)
+        shape = _shapes[key] = _build(pod, controller, claims)
     if not (status.container_statuses or status.init_container_statuses):
         return shape
     # A running pod keeps the shape that it had, unless it is being resized.
@@ -136,7 +139,7 @@ def shape_of(pod: api.Pod) -> Shape:
     return running
 
 
-def _build(pod: api.Pod, controller: Controller | None, unsupported: str) -> Shape:
+def _build(pod: api.Pod, controller: Controller | None, claims: Claims) -> Shape:
     spec, namespace, labels = pod.spec, pod.metadata.namespace, pod.metadata.labels
     near, apart = spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity
     return Shape(
@@ -168,7 +171,9 @@ def _build(pod: api.Pod, controller: Controller | None, unsupported: str) -> Sha
         ),
         ports=tuple(_host_ports(spec)),
         images=tuple([_with_tag(each.image) for each in (*spec.init_containers, *spec.containers)]),
-        unsupported=unsupported,
+        claims=claims,
+        container_asks=container_asks(spec),
+        unsupported=_unsupported(spec),
     )
 
 
@@ -186,11 +191,4 @@ def _with_tag(image: str) -> str:
 def _unsupported(spec: api.PodSpec) -> str:
     if spec.workload_ref:
         return "spec.workloadRef"
-    if spec.scheduling_group:
-        return "spec.schedulingGroup"
-    if spec.resource_claims:
-        return "spec.resourceClaims"
-    for volume in spec.volumes:
-        if volume.persistent_volume_claim or volume.ephemeral:
-            return "volume claims"
-    return ""
+    return "spec.schedulingGroup" if spec.scheduling_group else ""

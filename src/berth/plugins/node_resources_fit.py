@@ -18,7 +18,7 @@ from berth.state.news import Happening
 from berth.state.nodes import TOO_MUCH
 from berth.state.selection import Selection
 
-_GROWN = (Happening.NODE_ALLOCATABLE,)
+_GROWN = (Happening.NODE_ALLOCATABLE, Happening.DEVICE_CLASSES)
 _GROWN_OR_FREED = (*_GROWN, Happening.ROOM_FREED)
 _TOO_MANY_PODS = Reason("Too many pods", _GROWN_OR_FREED)
 
@@ -72,7 +72,9 @@ def scores_by_utilization(points: Sequence[ShapePoint]) -> tuple[int, ...]:
 
 
 class NodeResourcesFit(Plugin):
-    def __init__(self, args: NodeResourcesFitArgs) -> None:
+    def __init__(self, args: NodeResourcesFitArgs, with_devices: bool) -> None:
+        """`with_devices` says that DynamicResources will see to the resources that a DeviceClass serves."""
+        self._with_devices = with_devices
         for group in args.ignored_resource_groups:
             if "/" in group:
                 raise InputError(f"ignoredResourceGroups: {group!r} must not contain '/'")
@@ -83,8 +85,13 @@ class NodeResourcesFit(Plugin):
             self._curve = scores_by_utilization(self._strategy.requested_to_capacity_ratio.shape)
 
     def filters(self, pod: Shape, cluster: Cluster) -> Sequence[Filter]:
-        amounts = pod.requests.amounts
-        return (_Fits(tuple([(name, min(n, TOO_MUCH)) for name, n in amounts if not self._ignores(name)])),)
+        amounts = tuple(
+            [(name, min(n, TOO_MUCH)) for name, n in pod.requests.amounts if not self._ignores(name)]
+        )
+        served = cluster.devices.class_for if self._with_devices else {}
+        return (
+            _Fits(amounts, frozenset([ask.resource for ask in pod.container_asks if ask.resource in served])),
+        )
 
     def scorer(self, pod: Shape, cluster: Cluster) -> Scorer | None:
         requests = dict(pod.requests.scored)
@@ -111,9 +118,15 @@ class NodeResourcesFit(Plugin):
 class _Fits(Filter):
     reads = Reads.USAGE
     amounts: Amounts
+    #: Resources that are left to DynamicResources on the nodes that have none of their own.
+    delegated: frozenset[str]
 
     def _shortages(self, nodes: Selection) -> list[Mask]:
-        return [nodes.free(name) < amount for name, amount in self.amounts]
+        shortages = [nodes.free(name) < amount for name, amount in self.amounts]
+        for (name, _), short in zip(self.amounts, shortages, strict=True) if self.delegated else ():
+            if name in self.delegated:
+                short &= nodes.table.resource(name).allocatable[nodes.rows] > 0
+        return shortages
 
     def refused(self, nodes: Selection) -> Mask:
         refused, *others = self._shortages(nodes)

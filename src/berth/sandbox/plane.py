@@ -154,6 +154,7 @@ class ControlPlane:
             "--leader-elect=false",
             "--kube-api-qps=1000",
             "--kube-api-burst=1000",
+            *[flag for flag in self._flags if flag.startswith("--feature-gates")],
         )
 
     def _launch(self, program: str, *flags: str) -> Child:

@@ -31,6 +31,7 @@ _KINDS = {
         Kind(objects.Job, "batch/v1", "jobs"),
         Kind(objects.PriorityClass, "scheduling.k8s.io/v1", "priorityclasses", namespaced=False),
         Kind(objects.RuntimeClass, "node.k8s.io/v1", "runtimeclasses", namespaced=False),
+        Kind(objects.ResourceClaimTemplate, "resource.k8s.io/v1", "resourceclaimtemplates"),
         Kind(objects.LimitRange, "v1", "limitranges"),
         Kind(objects.PodDisruptionBudget, "policy/v1", "poddisruptionbudgets"),
     )
@@ -149,7 +150,11 @@ class Manifests:
         namespace = (metadata.namespace or "default") if kind.namespaced else ""
         key = f"{namespace}/{name}" if namespace else name
         # Names serve as UIDs, since an object copied from a cluster and renamed keeps its old UID.
-        found = replace(found, metadata=replace(metadata, name=name, namespace=namespace, uid=key))
+        owners = tuple([replace(each, uid=f"{namespace}/{each.name}") for each in metadata.owner_references])
+        found = replace(
+            found,
+            metadata=replace(metadata, name=name, namespace=namespace, uid=key, owner_references=owners),
+        )
         manifest = Manifest(document.place, found)
         earlier = known.setdefault(key, manifest)
         if earlier is manifest:

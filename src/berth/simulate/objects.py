@@ -1,6 +1,6 @@
 """The objects that only a simulation reads, because in a cluster something else acts on them."""
 
-from berth.model import api
+from berth.model import api, devices, storage
 from berth.model.base import ApiObject, Wire
 
 
@@ -16,6 +16,7 @@ class WorkloadSpec(Wire):
     parallelism: int = 1
     completions: int | None = None
     suspend: bool = False
+    volume_claim_templates: tuple[storage.PersistentVolumeClaim, ...] = ()
 
 
 class WorkloadStatus(Wire):
@@ -46,6 +47,14 @@ class DaemonSet(Workload):
 
 class Job(Workload):
     pass
+
+
+class ClaimTemplateSpec(Wire):
+    spec: devices.ClaimSpec = devices.ClaimSpec()
+
+
+class ResourceClaimTemplate(ApiObject):
+    spec: ClaimTemplateSpec = ClaimTemplateSpec()
 
 
 class PriorityClass(ApiObject):

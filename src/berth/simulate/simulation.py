@@ -7,18 +7,23 @@ from typing import Literal
 from msgspec.structs import replace
 
 from berth.config.settings import Settings
-from berth.engine.actions import Action, Bind, Evict, Report, SkipDeleting
-from berth.engine.changes import Change, Deleted, EvictionEnded, Updated
+from berth.engine.actions import Action, Bind, Evict, Prepare, Report, SkipDeleting
+from berth.engine.changes import Change, Deleted, EvictionEnded, Prepared, Updated
 from berth.engine.queue import Timing
 from berth.engine.scheduler import Scheduler
 from berth.model import api
 from berth.model.base import ApiObject, InputError, Metadata
+from berth.model.devices import ResourceClaim
+from berth.model.kinds import KIND_OF
 from berth.model.pod import Pod
 from berth.model.shape import DEFAULT_SCHEDULER
+from berth.model.storage import PersistentVolume, PersistentVolumeClaim
 from berth.simulate import budgets
 from berth.simulate.admission import Admission, admit_namespace, admit_node
+from berth.simulate.claims import ClaimControllers, admit_claim
 from berth.simulate.manifests import Manifest, Manifests
 from berth.simulate.objects import DaemonSet, PodDisruptionBudget, Workload
+from berth.simulate.volumes import admit_volume
 from berth.simulate.workloads import Controllers
 
 Status = Literal["running", "scheduled", "waiting", "preempted"]
@@ -43,6 +48,7 @@ class Simulation:
         self.outcomes: dict[str, Outcome] = {}
         self._budgets: dict[str, api.PodDisruptionBudget] = {}
         self._now = 0.0
+        self._claims = ClaimControllers(manifests, self.scheduler.cluster, self._apply)
         self._load(manifests)
 
     def run(self, on_attempt: Callable[[], None] = lambda: None) -> None:
@@ -89,11 +95,19 @@ class Simulation:
             case PodDisruptionBudget():
                 self._budgets[given.key] = budgets.with_status(given, self.scheduler.cluster)
                 yield self._budgets[given.key]
-            case api.Service() | api.ReplicationController():
+            case PersistentVolume():
+                yield admit_volume(given)
+            case ResourceClaim():
+                yield admit_claim(given)
+            case _ if type(given) in KIND_OF and not isinstance(given, api.Node):
                 yield given
 
     def _create(self, made: ApiObject) -> None:
+        if isinstance(made, PersistentVolumeClaim):
+            self._claims.volumes.create(made)
+            return
         if isinstance(made, api.Pod):
+            made = self._claims.with_claims(made)
             node = made.spec.node_name
             self.outcomes[made.key] = Outcome(
                 made, "running" if node else "waiting", node or None, None if node else self._untried(made)
@@ -125,6 +139,10 @@ class Simulation:
             case Bind(pod, node):
                 outcome = self.outcomes[pod.uid]
                 outcome.status, outcome.node, outcome.reason = "scheduled", node, None
+            case Prepare(pod, steps):
+                for step in steps:
+                    self._claims.write(pod, step)
+                self._apply(Prepared(action))
             case Report(pod):
                 self.outcomes[pod.uid].reason = action.message
             case SkipDeleting(pod):
@@ -139,12 +157,20 @@ class Simulation:
             self._budgets[budget.key] = budgets.after_disruption(self._budgets[budget.key])
             self._apply(Updated(self._budgets[budget.key]))
         self._apply(Deleted(api.Pod, victim.uid))
+        self._claims.pod_left(victim)
         outcome = self.outcomes[victim.uid]
         outcome.status, outcome.node, outcome.reason = "preempted", None, reason
 
 
 def _loading_order(manifest: Manifest) -> int:
-    """Daemons reach a node before other pods do, and budgets are counted once all pods are in."""
-    if isinstance(manifest.object, DaemonSet):
-        return 0
-    return 2 if isinstance(manifest.object, PodDisruptionBudget) else 1
+    """Claims bind to what exists, daemons reach a node before other pods, and budgets count all pods."""
+    match manifest.object:
+        case PersistentVolumeClaim(spec=spec):
+            return 1 if spec.volume_name else 2
+        case DaemonSet():
+            return 3
+        case api.Pod() | Workload():
+            return 4
+        case PodDisruptionBudget():
+            return 5
+    return 0

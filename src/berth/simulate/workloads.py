@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from berth.model import api
 from berth.model.base import ApiObject, InputError, Metadata, OwnerReference
 from berth.model.selectors import NodeChoice, Selector
+from berth.model.storage import PersistentVolumeClaim
 from berth.plugins.taint_toleration import HARD_EFFECTS, untolerated
 from berth.simulate.admission import Admission
 from berth.simulate.manifests import Manifests
@@ -56,7 +57,7 @@ class Controllers:
                         raise InputError(f"takes the workloads past the limit of {MAX_PODS:,} pods")
 
     def expand(self, workload: Workload) -> Iterator[ApiObject]:
-        """The workload as the scheduler sees it, if it does, and then its pods."""
+        """The workload as the scheduler sees it, if it does, and then its claims and pods."""
         _check(workload)
         if isinstance(workload, Deployment):
             if self._is_active(workload):
@@ -72,7 +73,18 @@ class Controllers:
             return
         first = workload.spec.ordinals.start
         for index in range(first, first + self._count(workload)):
-            yield self._pod(workload, str(index), workload.spec.template.spec)
+            spec = workload.spec.template.spec
+            for template in workload.spec.volume_claim_templates:
+                claim = _stateful_claim(template, workload.metadata, index)
+                if claim.key not in self._cluster.storage.claims:
+                    yield claim
+                mount = api.Volume(
+                    name=template.metadata.name, persistent_volume_claim=api.ClaimSource(claim.metadata.name)
+                )
+                spec = replace(
+                    spec, volumes=(*[each for each in spec.volumes if each.name != mount.name], mount)
+                )
+            yield self._pod(workload, str(index), spec)
 
     def _is_active(self, workload: Workload) -> bool:
         return (workload.metadata.namespace, type(workload).__name__, workload.metadata.name) in self._active
@@ -140,6 +152,16 @@ class Controllers:
             owner_references=(reference,),
         )
         return api.Pod(metadata, self._admission.admit(metadata, spec, "spec.template.spec"))
+
+
+def _stateful_claim(template: PersistentVolumeClaim, owner: Metadata, index: int) -> PersistentVolumeClaim:
+    name = f"{template.metadata.name}-{owner.name}-{index}"
+    return replace(
+        template,
+        metadata=replace(
+            template.metadata, name=name, namespace=owner.namespace, uid=f"{owner.namespace}/{name}"
+        ),
+    )
 
 
 def _check(workload: Workload) -> None:

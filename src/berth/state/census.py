@@ -1,8 +1,10 @@
-"""Counts of placed pods on each node: by selector, by the terms that they carry, and by host port."""
+"""Counts of placed pods on each node: by selector, by the terms that they carry, by port and by volume."""
 
 from collections.abc import Mapping
 
 from berth.model.base import Value
+from berth.model.claims import NO_CLAIMS, Claims
+from berth.model.disks import DiskUse
 from berth.model.pod import Pod
 from berth.model.selectors import Identity, Labels, PodQuery
 from berth.model.shape import HostPort, PodTerm
@@ -46,6 +48,10 @@ class Census:
         self.repelling = TermCensus(namespaces)
         #: Required affinity terms and preferred terms of both kinds, which only affect scores.
         self.leaning = TermCensus(namespaces)
+        #: By the key of a volume claim, or by the use of a disk.
+        self.users: dict[str | DiskUse, Tally] = {}
+        #: How often the pods on each node name a volume that might be attached.
+        self.volume_mentions = Tally()
         self._ports: dict[int, dict[HostPort, Tally]] = {}
         #: Each placed pod's row and whether it is terminating, by identity and UID.
         self._members: dict[Identity, dict[str, tuple[int, bool]]] = {}
@@ -87,6 +93,8 @@ class Census:
             self.leaning.count(Carried(term, None), row, sign)
         for preference in shape.pod_preferences:
             self.leaning.count(Carried(preference.term, preference.weight), row, sign)
+        if shape.claims is not NO_CLAIMS:
+            self._count_volumes(shape.claims, row, sign)
         for port in shape.ports:
             users = self._ports.setdefault(port.port, {})
             users.setdefault(port, Tally()).add(row, sign)
@@ -94,6 +102,15 @@ class Census:
                 del users[port]
             if not users:
                 del self._ports[port.port]
+
+    def _count_volumes(self, claims: Claims, row: int, sign: int) -> None:
+        if mentions := len(claims.volumes) + len(claims.migrated_disks):
+            self.volume_mentions.add(row, sign * mentions)
+        used: list[str | DiskUse] = [*[name.key for name in claims.volumes], *claims.disks]
+        for key in used:
+            self.users.setdefault(key, Tally()).add(row, sign)
+            if not self.users[key]:
+                del self.users[key]
 
     def _enrol(self, pod: Pod, row: int, sign: int) -> None:
         identity = pod.shape.identity

@@ -6,14 +6,19 @@ from functools import partial
 
 from berth.model import api
 from berth.model.base import ApiObject
+from berth.model.devices import DeviceClass, ResourceClaim
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.selectors import Labels
+from berth.model.storage import CSINode, PersistentVolumeClaim
 from berth.state.catalog import Budgets, Selecting, Selectors
 from berth.state.census import Census
-from berth.state.columns import Tally
-from berth.state.news import Happening, News
+from berth.state.columns import Cache, Ints, Tally
+from berth.state.devices import SHARED, Devices
+from berth.state.news import Happening, News, ObjectChanged
 from berth.state.nodes import Host, NodeTable
+from berth.state.steps import BindVolume, CreateClaim, ReserveClaim, SelectNode, Step
+from berth.state.storage import Storage
 
 
 class Trial:
@@ -34,13 +39,19 @@ class Cluster:
         self.census = Census(self.namespaces)
         self.selectors = Selectors(self.namespaces)
         self.budgets = Budgets(self.namespaces)
+        self.storage = Storage()
+        self.devices = Devices(self._stock_changed)
+        #: Rises when the stock of devices that several nodes share changes.
+        self.shared_devices_version = 0
+        #: The rows that node selectors match, at this revision.
+        self.selected_rows: Cache[api.NodeSelector | None, Ints] = Cache(65536)
         #: Where each placed pod is, by UID. A pod is placed from the decision on, before it is bound.
         self.placed: dict[str, Host] = {}
         #: Where room is held for a pod that is not placed yet, by UID, and how many holds each row has.
         self.holds: dict[str, Host] = {}
         self.held_rows = Tally()
         self.news = News()
-        #: Rises when a node object or a selector changes, which outdates prepared rules.
+        #: Rises when a node object, a selector or a class changes, which outdates prepared rules.
         self.revision = 0
         #: Rises on every change that a decision could notice.
         self.version = 0
@@ -55,6 +66,9 @@ class Cluster:
                 self._set_namespace(changed.key, changed.metadata.labels)
             case api.PodDisruptionBudget():
                 self.budgets.update(changed)
+            case _ if type(changed) in (*Storage.KINDS, *Devices.KINDS):
+                (self.storage if type(changed) in Storage.KINDS else self.devices).update(changed)
+                self._ledger_changed(type(changed), changed.key)
             case _ if isinstance(changed, Selecting) and self.selectors.update(changed):
                 self._revise(Happening.SELECTORS)
 
@@ -65,6 +79,9 @@ class Cluster:
             self._set_namespace(key, None)
         elif kind is api.PodDisruptionBudget:
             self.budgets.remove(key)
+        elif kind in (*Storage.KINDS, *Devices.KINDS):
+            (self.storage if kind in Storage.KINDS else self.devices).delete(kind, key)
+            self._ledger_changed(kind, key)
         elif self.selectors.remove(kind, key):
             self._revise(Happening.SELECTORS)
 
@@ -75,7 +92,9 @@ class Cluster:
             return list(self.namespaces)
         if kind is api.PodDisruptionBudget:
             return list(self.budgets.by_key)
-        return list(self.selectors.keys(kind))
+        if kind in Storage.KINDS:
+            return list(self.storage.objects[kind])
+        return self.devices.keys(kind) if kind in Devices.KINDS else list(self.selectors.keys(kind))
 
     def place(self, pod: Pod, node_name: str) -> None:
         """Put a pod on a node, in place of any earlier version of it."""
@@ -123,6 +142,18 @@ class Cluster:
             self._vacated(host, pod)
             self.on_undo(partial(self.hold, pod, host.name))
 
+    def pledge(self, step: Step, sign: int) -> None:
+        """Count a step as written, or with a sign of -1 leave it to the objects to say."""
+        if isinstance(step, BindVolume | SelectNode):
+            self.storage.pledge(step, sign)
+            if sign < 0 and isinstance(step, BindVolume):
+                self.news.note(Happening.STORAGE)
+        elif isinstance(step, ReserveClaim | CreateClaim):
+            self.devices.pledge(step, sign)
+        if isinstance(step, BindVolume | SelectNode | ReserveClaim):
+            self._ledger_changed(type(step.claim), step.claim.key)
+        self.on_undo(partial(self.pledge, step, -sign))
+
     @contextmanager
     def trial(self) -> Iterator[Trial]:
         """Trials nest. One that is undone makes no news."""
@@ -154,7 +185,7 @@ class Cluster:
         host = self.nodes.by_name.get(name)
         if host is None:
             # The columns may grow, and cached ones would then be too short.
-            self.revision += 1
+            self._outdate_rules()
             host = self.nodes.host(name)
         return host
 
@@ -171,7 +202,7 @@ class Cluster:
             return
         old = host.node
         self.nodes.set_node(host, node)
-        self.revision += 1
+        self._outdate_rules()
         self.version += 1
         if old is None or node is None:
             self.news.note(Happening.NODE_ADDED if node else Happening.NODE_REMOVED, host.row)
@@ -194,7 +225,34 @@ class Cluster:
         self.census.namespaces_changed()
         self._revise(Happening.NAMESPACE_LABELS)
 
-    def _revise(self, happening: Happening) -> None:
+    def _ledger_changed(self, kind: type[ApiObject], key: str) -> None:
+        self.version += 1
+        if kind is DeviceClass:
+            self._revise(Happening.DEVICE_CLASSES)
+        elif kind is CSINode:
+            self._revise(Happening.STORAGE)
+        elif kind is ResourceClaim:
+            self.news.objects.add(ObjectChanged(kind, key))
+        elif kind is PersistentVolumeClaim:
+            self.news.objects.add(ObjectChanged(kind, key))
+            self.news.note(Happening.VOLUME_CLAIMS)
+        elif kind in Storage.KINDS:
+            self.news.note(Happening.STORAGE)
+
+    def _stock_changed(self, node: str, gained: bool) -> None:
+        self.version += 1
+        if node == SHARED:
+            self.shared_devices_version += 1
+        elif host := self.nodes.by_name.get(node):
+            self.nodes.touch(host)
+        if gained:
+            self.news.note(Happening.DEVICES)
+
+    def _outdate_rules(self) -> None:
         self.revision += 1
+        self.selected_rows.clear()
+
+    def _revise(self, happening: Happening) -> None:
+        self._outdate_rules()
         self.version += 1
         self.news.note(happening)

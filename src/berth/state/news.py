@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from berth.model.base import Value
+from berth.model.base import ApiObject, Value
 from berth.model.selectors import Identity, PodQuery
 
 
@@ -18,6 +18,17 @@ class Happening(Enum):
     NAMESPACE_LABELS = auto()
     #: The selector of a Service or a controller, from which default spreading is derived.
     SELECTORS = auto()
+    #: Any volume, class, attachment or CSI object, or a volume that is no longer spoken for.
+    STORAGE = auto()
+    VOLUME_CLAIMS = auto()
+    #: A slice changed, or a device was given up.
+    DEVICES = auto()
+    DEVICE_CLASSES = auto()
+
+
+class ObjectChanged(Value):
+    kind: type[ApiObject]
+    key: str
 
 
 class PodArrived(Value):
@@ -34,23 +45,24 @@ class RepellerLeft(Value):
     pod: Identity
 
 
-Topic = Happening | PodArrived | PodLeft | RepellerLeft
+Topic = Happening | ObjectChanged | PodArrived | PodLeft | RepellerLeft
 
 
 class News:
     """The changes since the waiting pods were last reviewed."""
 
-    __slots__ = ("arrived", "left", "repellers_left", "rows")
+    __slots__ = ("arrived", "left", "objects", "repellers_left", "rows")
 
     def __init__(self) -> None:
         #: Where each thing happened. The set is empty if it was at no node in particular.
         self.rows: dict[Happening, set[int]] = {}
+        self.objects: set[ObjectChanged] = set()
         self.arrived: set[Identity] = set()
         self.left: set[Identity] = set()
         self.repellers_left: set[PodQuery] = set()
 
     def __bool__(self) -> bool:
-        return bool(self.rows or self.arrived or self.left)
+        return bool(self.rows or self.arrived or self.left or self.objects)
 
     def note(self, happening: Happening, *rows: int) -> None:
         self.rows.setdefault(happening, set()).update(rows)
@@ -58,6 +70,7 @@ class News:
     def extend(self, other: "News") -> None:
         for happening, rows in other.rows.items():
             self.note(happening, *rows)
+        self.objects |= other.objects
         self.arrived |= other.arrived
         self.left |= other.left
         self.repellers_left |= other.repellers_left

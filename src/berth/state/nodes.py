@@ -201,6 +201,10 @@ class NodeTable:
         else:
             del host.priorities[priority]
         self.lowest_priority[host.row] = min(host.priorities) if host.priorities else NO_PODS
+        self.touch(host)
+
+    def touch(self, host: Host) -> None:
+        """Notes that what a row has left for more pods has changed."""
         self._log.append(host.row)
         if len(self._log) > 2 * _LOG_LIMIT:
             del self._log[:_LOG_LIMIT]

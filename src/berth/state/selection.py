@@ -1,6 +1,6 @@
 """The rows that a rule is asked about: all of them, a few, or some with pods supposed added or gone."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from berth.model.pod import Pod
 from berth.model.selectors import NodeChoice, NodeTerm, PodQuery, Requirement, Selector
 from berth.state.cluster import Cluster
 from berth.state.columns import Categories, Ints, Mask, Rows
-from berth.state.nodes import TOO_MUCH
+from berth.state.nodes import TOO_MUCH, Host
 
 ALL = slice(None)
 
@@ -32,6 +32,13 @@ class Selection:
     def supposed(self, key: Hashable, measure: Callable[[Pod], int]) -> Ints | None:
         """By how much the sum of `measure` over each row's pods is supposed to differ; `key` names it."""
         return None
+
+    def occupants(self, wanted: Mask) -> Iterator[tuple[int, Host, list[Pod]]]:
+        """The position, host and pods of some rows, for a rule that must look at pods one by one."""
+        rows = np.arange(len(self.table))[self.rows]
+        for position in wanted.nonzero()[0].tolist():
+            host = self.table.hosts[rows[position]]
+            yield position, host, list(host.pods.values())
 
     def supposed_matches(self, query: PodQuery) -> Ints | None:
         def matches(pod: Pod) -> bool:
@@ -105,6 +112,18 @@ class Supposition(Selection):
             self._measured[key] = np.array([measure(pod) for pod in self.pods], np.int64)
         sums = np.bincount(self.positions, self._measured[key] * self.signs, len(self.rows))
         return sums.astype(np.int64)
+
+    def occupants(self, wanted: Mask) -> Iterator[tuple[int, Host, list[Pod]]]:
+        signs: dict[int, dict[Pod, int]] = {}
+        for pod, position, sign in zip(self.pods, self.positions.tolist(), self.signs.tolist(), strict=True):
+            signs.setdefault(position, {})[pod] = sign
+        for position, host, pods in super().occupants(wanted):
+            here = signs.get(position, {})
+            yield (
+                position,
+                host,
+                [pod for pod in pods if here.get(pod, 0) == 0] + [pod for pod in here if here[pod] > 0],
+            )
 
     def _exact_amounts(self, resource: str) -> tuple[Ints, Ints]:
         by_shape = {shape: shape.requests.amount(resource) for shape in {pod.shape for pod in self.pods}}

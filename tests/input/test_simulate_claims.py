@@ -1,0 +1,71 @@
+from collections import Counter
+
+from tests.support import claims as c
+from tests.support import objects as o
+
+
+def test_a_stateful_set_gets_a_local_volume_for_each_pod(simulate):
+    volumes = [c.volume(node, "local", where=(o.HOST, "In", node)) for node in "ab"]
+    for each in volumes:
+        del each["status"]
+    db = o.workload("StatefulSet", "db", replicas=3, volumeClaimTemplates=[c.volume_claim("data", "local")])
+    result = simulate(db, *map(o.node, "abc"), c.storage_class("local", c.STATIC), *volumes)
+    assert Counter(result.nodes.values()) == {"a": 1, "b": 1, None: 1}
+    assert "didn't find available persistent volumes" in result.pods["db-2"]["reason"]
+
+
+def test_provisioning_uses_up_capacity_and_the_default_class(simulate):
+    default = c.storage_class("pool", annotations={"storageclass.kubernetes.io/is-default-class": "true"})
+    scratch = {
+        "name": "tmp",
+        "ephemeral": {"volumeClaimTemplate": {"spec": c.volume_claim("", None, "2Gi")["spec"]}},
+    }
+    job = o.workload("Job", "job", o.pod("", "10m", volumes=[scratch])["spec"], parallelism=3)
+    result = simulate(
+        job, o.node("a"), o.node("b"), default, c.capacity_tracking(), c.capacity("b", "pool", "5Gi")
+    )
+    assert list(result.nodes.values()) == ["b", "b", None]
+    assert "did not have enough free storage" in result.pods["job-2"]["reason"]
+
+
+def test_an_immediate_claim_is_bound_or_provisioned_before_its_pod(simulate):
+    classes = [c.storage_class("now", mode="Immediate"), c.storage_class("static", c.STATIC, "Immediate")]
+    claims = [
+        c.volume_claim("made", "now"),
+        c.volume_claim("found", "static"),
+        c.volume_claim("lost", "static"),
+    ]
+    pods = [c.mounting(name, name) for name in ("made", "found", "lost")]
+    result = simulate(*pods, *claims, *classes, o.node("a"), c.volume("v", "static"))
+    assert result.nodes == {"made": "a", "found": "a", "lost": None}
+    assert "unbound immediate" in result.pods["lost"]["reason"]
+
+
+def test_claims_are_made_from_templates(simulate):
+    spec = c.claiming("", "two", field="resourceClaimTemplateName")["spec"]
+    objects = [
+        o.node("a"),
+        o.node("b"),
+        c.device_class(),
+        c.resource_slice("b", 5),
+        c.claim_template("two", c.wanting(count=2)),
+    ]
+    assert list(simulate(o.workload("Job", "job", spec, parallelism=3), *objects).nodes.values()) == [
+        "b",
+        "b",
+        None,
+    ]
+
+
+def test_gpus_published_as_slices_serve_extended_resources(simulate):
+    nodes = [each for i in range(100) for each in (o.node(f"n{i}"), c.resource_slice(f"n{i}", 8))]
+    job = o.workload("Job", "job", o.pod("", None, extra={o.GPU: 1})["spec"], parallelism=801)
+    counts = Counter(simulate(*nodes, c.device_class(extendedResourceName=o.GPU), job).nodes.values())
+    assert counts == {None: 1} | {f"n{i}": 8 for i in range(100)}
+
+
+def test_a_bad_size_names_its_object(simulate):
+    assert (
+        "PersistentVolumeClaim default/data: '1GB' is not a quantity"
+        in simulate(c.volume_claim("data", "s", "1GB")).err
+    )
