@@ -147,7 +147,7 @@ def test_at_rest_no_waiting_pod_fits_and_nothing_is_left_behind(seed):
     while True:
         core.now += 11
         history.decide(1000)
-        history.unfinished += sorted(core.scheduler.judge.doomed) * (not history.unfinished)
+        history.unfinished += sorted(core.scheduler.cluster.doomed) * (not history.unfinished)
         if not history.unfinished:
             break
         history.finish_something(may_fail=False)

@@ -135,7 +135,7 @@ def test_a_cluster_that_lacks_a_feature_is_still_scheduled(own_api, served):
     message = eventually(lambda: api.condition("gpu"))["message"]
     assert ("enable the feature gate DRAExtendedResource" if served else "Insufficient") in message
     eventually(lambda: api.bound() == {"plain": "a"})
-    assert berth.log.read_text().count("does not serve this kind") == (0 if served else 3)
+    assert berth.log.read_text().count("does not serve resource") == (0 if served else 2)
     assert not api.claims()
 
 

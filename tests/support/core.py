@@ -8,6 +8,7 @@ import numpy as np
 
 from berth.config.schema import Configuration
 from berth.config.settings import settings_from
+from berth.dialects.coscheduling import FINISHED_MEMBERS, POD_GROUPS
 from berth.engine.actions import Bind, Evict, Prepare, Report
 from berth.engine.changes import Deleted, EvictionEnded, Updated
 from berth.engine.entry import Place
@@ -18,7 +19,7 @@ from berth.model.kinds import KINDS
 from berth.model.pod import Pod
 from berth.state.nodes import TOO_MUCH
 
-TYPES = {kind.name: kind.type for kind in KINDS}
+TYPES = {kind.name: kind.type for kind in (*KINDS, POD_GROUPS, FINISHED_MEMBERS)}
 
 
 def decode(manifest):
@@ -38,12 +39,19 @@ class Core:
         self.attempts = 0
         #: The last version given of each object, by kind and name.
         self.objects = {}
-        #: The last message for each pod.
+        #: The last message and reason for each pod.
         self.messages = {}
+        self.reasons = {}
         self.add(*objects)
 
     def apply(self, change):
-        return list(self.scheduler.apply(change, self.now))
+        return self._note(list(self.scheduler.apply(change, self.now)))
+
+    def _note(self, actions):
+        for each in actions:
+            if isinstance(each, Report):
+                self.messages[each.pod.name], self.reasons[each.pod.name] = each.message, each.reason
+        return actions
 
     def add(self, *objects):
         actions = []
@@ -68,10 +76,8 @@ class Core:
         if decision and decision.fault:
             raise decision.fault
         if decision:
-            self.attempts += 1
-            self.messages |= {
-                each.pod.name: each.message for each in decision.actions if isinstance(each, Report)
-            }
+            self.attempts += decision.result != "skipped"
+            self._note(decision.actions)
         return decision
 
     def run(self):
@@ -85,6 +91,33 @@ class Core:
 
     def bindings(self):
         return {each.pod.name: each.node for each in self.run() if isinstance(each, Bind)}
+
+    def settle(self):
+        """Runs to rest, with every binding and eviction carried out. Returns the names of the victims."""
+        evicted = []
+        while actions := [each for each in self.run() if isinstance(each, Bind | Evict)]:
+            for action in actions:
+                if isinstance(action, Evict):
+                    evicted += [victim.name for victim in action.victims]
+                    self.finish_eviction(action.preemptor.uid, *[victim.name for victim in action.victims])
+                elif ("Pod", action.pod.name) in self.objects:
+                    self.edit("Pod", action.pod.name, spec={"nodeName": action.node})
+        return sorted(evicted)
+
+    def bound(self, prefix=""):
+        return {
+            name: each["spec"]["nodeName"]
+            for (kind, name), each in self.objects.items()
+            if kind == "Pod" and name.startswith(prefix) and each["spec"].get("nodeName")
+        }
+
+    def wait(self, seconds):
+        """Lets time pass, waking the core whenever it has asked to be woken. Returns the victims."""
+        end, evicted = self.now + seconds, self.settle()
+        while self.now < end:
+            self.now = min(end, max(self.scheduler.next_due(), self.now + 0.001))
+            evicted += self.settle()
+        return sorted(evicted)
 
     def preparations(self):
         return {each.pod.name: each for each in self.run() if isinstance(each, Prepare)}
@@ -126,7 +159,7 @@ def check_invariants(scheduler):
     assert cluster.placed == {uid: host for host in hosts for uid in host.pods}
     assert cluster.holds == {uid: host for host in hosts for uid in host.held}
     assert not cluster.placed.keys() & cluster.holds.keys()
-    assert scheduler.judge.doomed <= cluster.placed.keys()
+    assert scheduler.cluster.doomed <= cluster.placed.keys()
     assert set(np.flatnonzero(table.present)) == {host.row for host in hosts if host.node}
     for host in hosts:
         assert host.node or host.pods or host.held
@@ -142,4 +175,6 @@ def check_invariants(scheduler):
     assert pending.queue.sizes == {place: places[place] for place in Place}
     for uid, entry in pending.entries.items():
         assert (entry.place is None) == (uid in cluster.placed)
-        assert entry.place is not Place.UNSCHEDULABLE or entry in pending.room.group_of
+        assert (
+            entry.place is not Place.UNSCHEDULABLE or entry in pending.room.group_of or entry.pod.shape.gang
+        )

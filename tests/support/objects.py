@@ -1,6 +1,7 @@
 """Short ways to write Kubernetes objects."""
 
 HOST, ZONE, GPU = "kubernetes.io/hostname", "topology.kubernetes.io/zone", "example.com/gpu"
+GANG = "scheduling.x-k8s.io/pod-group"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
@@ -56,6 +57,23 @@ def priority_class(name, value, **fields):
 def budget(name, allowed, **labels):
     spec, status = {"selector": {"matchLabels": labels}}, {"disruptionsAllowed": allowed}
     return manifest("policy/v1", "PodDisruptionBudget", name, "default", spec=spec, status=status)
+
+
+def pod_group(name, minimum, annotations=None, **spec):
+    spec = {"minMember": minimum, **spec}
+    return manifest("scheduling.x-k8s.io/v1alpha1", "PodGroup", name, "default", None, annotations, spec=spec)
+
+
+def member(group, name, cpu="1", labels=None, **fields):
+    return pod(name, cpu, labels={GANG: group, **(labels or {})}, **fields)
+
+
+def members(group, count, cpu="1", **fields):
+    return [member(group, f"{group}-{index}", cpu, **fields) for index in range(count)]
+
+
+def gang(name, size, cpu="1", **fields):
+    return [pod_group(name, size), *members(name, size, cpu, **fields)]
 
 
 def taint(key, effect="NoSchedule"):

@@ -66,6 +66,11 @@ WORKING = (
     Flag(
         "pod-max-in-unschedulable-pods-duration", parse_duration, "retry a pod after this long (default 5m)"
     ),
+    Flag(
+        "reserve-after",
+        parse_duration,
+        "keep room for a gang that has waited this long (default 5m; 0 never)",
+    ),
     Flag("bind-address", address, "where to serve HTTPS (default 0.0.0.0)"),
     Flag("secure-port", port, "the HTTPS port, or 0 for none (default 10259)"),
     Flag("permit-port-sharing", boolean, "let other processes listen on the same port"),

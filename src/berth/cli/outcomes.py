@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from berth.cli.terminal import counted, printable
+from berth.dialects.coscheduling import gang_key
 from berth.simulate.simulation import Outcome
 
 _MAX_ROWS = 15
@@ -80,10 +81,13 @@ def _section(
 
 
 def _families(outcomes: list[Outcome]) -> dict[str, list[Outcome]]:
-    """Pods of one controller go together, and so do those whose names differ only in a final number."""
+    """Pods go together by gang, by controller, or by names that differ only in a final number."""
     families: dict[str, list[Outcome]] = {}
     for each in outcomes:
         metadata = each.pod.metadata
+        if gang := gang_key(metadata):
+            families.setdefault(f"gang {gang}", []).append(each)
+            continue
         if owner := metadata.controller:
             stem = owner.name.removesuffix(f"-{metadata.labels.get('pod-template-hash')}") + "-"
         else:

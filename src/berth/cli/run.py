@@ -80,6 +80,7 @@ def _run(args: argparse.Namespace, settings: Settings, connection: ClientConnect
             settings.config.pod_max_backoff_seconds,
             Timing.max_unschedulable if sweep_after is None else sweep_after,
             min(Timing.sweep_interval, max(sweep_after or Timing.sweep_interval, 1)),
+            Timing.reserve_after if args.reserve_after is None else max(args.reserve_after, 0),
         ),
         serving=ServingOptions(
             address=args.bind_address or "0.0.0.0",

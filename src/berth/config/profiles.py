@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from berth.config.registry import PLUGINS, DefaultPreemptionArgs
+from berth.config.registry import PLUGINS, CoschedulingArgs, DefaultPreemptionArgs
 from berth.config.schema import API_VERSION, PluginSet, Point, ProfileConfig
 from berth.framework.plugin import Plugin
 from berth.framework.profile import PreemptionLimits, Profile
@@ -19,6 +19,8 @@ _POINTS: list[str] = list(get_args(Point))
 # Berth runs these as part of the point that they serve.
 _SERVED_POINTS = {"preFilter": "filter", "preScore": "score", "reserve": "filter", "preBind": "filter"}
 _IDLE_ARGUMENTS = {
+    "podGroupBackoffSeconds": "a gang is retried only when a change could help it",
+    "podGroupRejectPercentage": "a gang that does not fit holds nothing",
     "shape": "Berth does not score storage capacity",
     "filterTimeout": "the search for devices is bounded by its steps",
 }
@@ -42,6 +44,8 @@ def build_profile(config: ProfileConfig, name: str, path: str, no_effect: list[s
         except InputError as error:
             raise InputError(f"{path}.pluginConfig: {plugin}: {error}") from None
     limits, volumes = args["DefaultPreemption"], args["VolumeBinding"]
+    gangs = args["Coscheduling"]
+    assert isinstance(gangs, CoschedulingArgs)
     assert isinstance(volumes, VolumeBindingArgs)
     assert isinstance(limits, DefaultPreemptionArgs)
     if not (limits.min_candidate_nodes_percentage or limits.min_candidate_nodes_absolute):
@@ -55,6 +59,7 @@ def build_profile(config: ProfileConfig, name: str, path: str, no_effect: list[s
             (built[plugin], weight) for plugin, weight in running["score"].items() if plugin in built
         ),
         deallocates_claims="DynamicResources" in running["postFilter"],
+        gang_timeout=gangs.permit_waiting_time_seconds,
         bind_timeout=volumes.bind_timeout_seconds,
         preemption=preemption if "DefaultPreemption" in running["postFilter"] else None,
     )
@@ -68,7 +73,11 @@ def _plugins_by_point(config: ProfileConfig, path: str, no_effect: list[str]) ->
         sets[point] = convert_strictly(given, PluginSet, f"{path}.{point}")
         _check_names(sets[point], point, f"{path}.{point}", no_effect)
     multi_point = sets.pop("multiPoint")
-    everywhere = {name: each.weight for name, each in PLUGINS.items() if not multi_point.disables(name)}
+    everywhere = {
+        name: each.weight
+        for name, each in PLUGINS.items()
+        if each.by_default and not multi_point.disables(name)
+    }
     everywhere |= {each.name: each.weight or 1 for each in multi_point.enabled}
     running = {point: _at_point(point, given, everywhere) for point, given in sets.items()}
     for point in ("queueSort", "bind"):
@@ -90,6 +99,8 @@ def _check_names(given: PluginSet, point: str, path: str, no_effect: list[str]) 
             raise InputError(f"{path}.enabled: {name} is not a {point} plugin")
         if names.count(name) > 1:
             raise InputError(f"{path}.enabled: {name} is listed twice")
+    if any(each.name == "Coscheduling" for each in given.disabled):
+        no_effect.append(f"{path}.disabled: Coscheduling (a pod with the gang label is always in a gang)")
     unknown = [each.name for each in given.disabled if each.name not in (*PLUGINS, "*")]
     no_effect += [f"{path}.disabled: {name!r} (there is no such plugin)" for name in unknown]
 
@@ -126,7 +137,7 @@ def _arguments(
             if given.pop(field, expected) != expected:
                 raise InputError(f"{where}.args.{field}: must be {expected}")
         args[entry.name] = convert_strictly(given, type(args[entry.name]), f"{where}.args")
-        if entry.name not in enabled:
+        if entry.name not in (*enabled, "Coscheduling"):
             no_effect.append(f"{where} ({entry.name} is not enabled)")
         else:
             no_effect += [

@@ -33,6 +33,12 @@ class DefaultPreemptionArgs(Setting):
     min_candidate_nodes_absolute: Annotated[int, Meta(ge=0)] = 100
 
 
+class CoschedulingArgs(Setting):
+    permit_waiting_time_seconds: Annotated[int, Meta(ge=0)] = 60
+    pod_group_backoff_seconds: Annotated[int, Meta(ge=0)] = 0
+    pod_group_reject_percentage: Percentage = 10
+
+
 @dataclass(frozen=True)
 class Registration:
     points: frozenset[str]
@@ -40,6 +46,7 @@ class Registration:
     build: Callable[..., Plugin] | None = None
     args: type[Setting] | None = None
     weight: int = 1
+    by_default: bool = True
 
 
 def _at(points: str) -> frozenset[str]:
@@ -77,4 +84,8 @@ PLUGINS = {
     ),
     "ImageLocality": Registration(_at("score"), ImageLocality),
     "DefaultBinder": Registration(_at("bind")),
+    # Gangs need no plugin. This is here so that a configuration which names it loads.
+    "Coscheduling": Registration(
+        _at("queueSort preFilter postFilter reserve permit"), None, CoschedulingArgs, by_default=False
+    ),
 }

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from berth.model.gangs import GangDefinition, Headcount
 from berth.model.pod import Pod
 from berth.state.steps import Step
 
@@ -55,13 +56,22 @@ class ClearNomination:
 
 
 @dataclass(slots=True)
+class ShowGang:
+    """Bring the status of a gang's definition up to date."""
+
+    definition: GangDefinition
+    headcount: Headcount
+    first: bool
+
+
+@dataclass(slots=True)
 class SkipDeleting:
     """The pod is being deleted, and so is not scheduled."""
 
     pod: Pod
 
 
-Action = Bind | Prepare | Report | Evict | ClearNomination | SkipDeleting
+Action = Bind | Prepare | Report | Evict | ClearNomination | ShowGang | SkipDeleting
 
 
 @dataclass(slots=True)

@@ -26,6 +26,8 @@ class Listed:
 
     kind: type[ApiObject]
     keys: Set[str]
+    #: Why the list is empty, if the kind could not be read.
+    unreadable: str = ""
 
 
 @dataclass(slots=True)

@@ -3,15 +3,17 @@
 import heapq
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 
 from berth.engine.actions import Action, Bind, Prepare
 from berth.engine.changes import Prepared
 from berth.engine.entry import Entry, Place
+from berth.engine.gangs.search import Seat
 from berth.engine.pending import Pending
 from berth.engine.planner import Plan
 from berth.framework.plugin import PluginError
+from berth.framework.profile import Profile
 from berth.model.devices import FINALIZER
 from berth.model.pod import Pod
 from berth.plugins.volume_binding import is_ready
@@ -28,39 +30,76 @@ from berth.state.steps import (
     Step,
 )
 
+# With waits of 1, 2 and 4 seconds between them.
+_MAX_REFUSALS = 4
+
+
+@dataclass(slots=True, eq=False)
+class _Unit:
+    """A pod, or a gang's minimum. None of it is bound until all of it is ready."""
+
+    deadline: float
+    #: Seconds for which a refused binding is retried with its room kept.
+    patience: float
+    commits: dict[str, "_Commit"] = field(default_factory=dict)
+    unwritten: int = 0
+    unready: int = 0
+    #: Why it has failed. It is undone once no write is in flight.
+    failure: str = ""
+    binding: bool = False
+
 
 @dataclass(slots=True, eq=False)
 class _Commit:
+    unit: _Unit
     entry: Entry
     node: str
     steps: Sequence[Step]
-    deadline: float
     #: Set while controllers and provisioners are awaited.
     awaited: Sequence[BindVolume | SelectNode] = ()
+    refusals: int = 0
+    retry_until: float = math.inf
 
 
 class Commits:
-    def __init__(self, cluster: Cluster, pending: Pending) -> None:
+    def __init__(self, cluster: Cluster, pending: Pending, profiles: dict[str, Profile]) -> None:
         self._cluster = cluster
         self._pending = pending
-        #: By pod UID. Only pods with steps have one.
+        self._profiles = profiles
+        #: By pod UID. A lone pod without steps has none.
         self._open: dict[str, _Commit] = {}
+        self._writing: dict[str, _Commit] = {}
         self._by_claim: dict[str, dict[_Commit, None]] = {}
-        self._deadlines: list[tuple[float, int, str]] = []
+        self._timers: list[tuple[float, int, _Unit | _Commit]] = []
         self._tickets = count()
 
-    def begin(self, entry: Entry, plan: Plan, host: Host, now: float) -> Action:
+    def begin(self, entry: Entry, plan: Plan, host: Host, now: float) -> list[Action]:
         pod = entry.pod
         steps = [step for rule in plan.cluster_filters for step in rule.reserve(pod, host)]
         self._cluster.place(pod, host.name)
         self._cluster.let_go(pod.uid)
         self._pending.stop_waiting(entry, now)
         if not steps:
-            return Bind(pod, host.name, entry.attempts, entry.queued_at)
+            return [Bind(pod, host.name, entry.attempts, entry.queued_at)]
         for step in steps:
             self._cluster.pledge(step, 1)
-        self._open[pod.uid] = _Commit(entry, host.name, steps, now + plan.profile.bind_timeout)
-        return Prepare(pod, steps)
+        return self.begin_together([Seat(pod, host, steps)], 0, now)
+
+    def begin_together(self, seats: Sequence[Seat], patience: float, now: float) -> list[Action]:
+        """For pods that are already placed, with their steps pledged."""
+        unit = _Unit(now + self._profiles[seats[0].pod.shape.scheduler_name].bind_timeout, patience)
+        actions: list[Action] = []
+        for seat in seats:
+            entry = self._pending.entries[seat.pod.uid]
+            self._pending.queue.move(entry, None)
+            commit = self._open[seat.pod.uid] = unit.commits[seat.pod.uid] = _Commit(
+                unit, entry, seat.host.name, seat.steps
+            )
+            if seat.steps:
+                self._writing[seat.pod.uid] = commit
+                unit.unwritten += 1
+                actions.append(Prepare(seat.pod, seat.steps))
+        return actions or self._settle(unit, now)
 
     def repair(self, entry: Entry, steps: Sequence[Step], now: float) -> Prepare:
         """The pod is not tried again until these are done, so that they cannot undo a later attempt."""
@@ -82,19 +121,22 @@ class Commits:
             return self._repaired(uid, outcome.cause, now)
         for step in action.steps:
             self._cluster.pledge(step, -1)
-        commit = self._open.get(uid)
-        if commit is None:
+        commit, actions = self._writing.pop(uid), list[Action]()
+        unit = commit.unit
+        unit.unwritten -= 1
+        unit.failure = unit.failure or outcome.cause
+        if self._open.get(uid) is not commit:
             # The pod was deleted, or bound by another scheduler, while its steps were written.
-            undo = [] if uid in self._cluster.placed else self._undoing(action.pod, action.steps)
-            return [Prepare(action.pod, undo, undoing=True)] if undo else []
-        if outcome.cause:
-            return self.fail(uid, outcome.cause, now)
-        commit.awaited = [step for step in commit.steps if isinstance(step, BindVolume | SelectNode)]
-        for step in commit.awaited:
-            self._by_claim.setdefault(step.claim.key, {})[commit] = None
-        if commit.awaited:
-            heapq.heappush(self._deadlines, (commit.deadline, next(self._tickets), uid))
-        return self._advance(commit, now)
+            if uid not in self._cluster.placed and (undo := self._undoing(action.pod, action.steps)):
+                actions.append(Prepare(action.pod, undo, undoing=True))
+        elif awaited := [step for step in commit.steps if isinstance(step, BindVolume | SelectNode)]:
+            commit.awaited = awaited
+            unit.unready += 1
+            for step in awaited:
+                self._by_claim.setdefault(step.claim.key, {})[commit] = None
+            self._set_timer(unit.deadline, unit)
+            self._check(commit)
+        return actions + self._settle(unit, now)
 
     def claims_changed(self, keys: Sequence[str] | None, now: float) -> list[Action]:
         """None stands for all."""
@@ -103,54 +145,88 @@ class Commits:
             for key in (self._by_claim if keys is None else keys)
             for each in self._by_claim.get(key, ())
         }
-        return [action for commit in waiting for action in self._advance(commit, now)]
+        for commit in waiting:
+            self._check(commit)
+        units = dict.fromkeys(commit.unit for commit in waiting)
+        return [action for unit in units for action in self._settle(unit, now)]
 
     def expire(self, now: float) -> list[Action]:
         actions: list[Action] = []
-        while self._deadlines and self._deadlines[0][0] <= now:
-            commit = self._open.get(uid := heapq.heappop(self._deadlines)[2])
-            if commit and commit.awaited and commit.deadline <= now:
-                actions += self.fail(uid, _volume_failure("context deadline exceeded"), now)
+        while self._timers and self._timers[0][0] <= now:
+            due = heapq.heappop(self._timers)[2]
+            if isinstance(due, _Unit):
+                if due.unready:
+                    due.failure = due.failure or _volume_failure("context deadline exceeded")
+                actions += self._settle(due, now)
+            elif self._open.get(due.entry.pod.uid) is due:
+                actions.append(_binding(due))
         return actions
 
     def next_due(self) -> float:
-        return self._deadlines[0][0] if self._deadlines else math.inf
+        return self._timers[0][0] if self._timers else math.inf
 
-    def fail(self, uid: str, message: str, now: float) -> list[Action]:
-        entry, commit = self._pending.entries.get(uid), self._open.get(uid)
-        if entry is None or uid not in self._cluster.placed:
-            return []
-        self.close(uid)
-        self._cluster.remove(uid)
-        report = self._pending.fail(entry, message, now)
-        undo = self._undoing(entry.pod, commit.steps) if commit else []
-        return [report, self.repair(entry, undo, now)] if undo else [report]
+    def binding_refused(self, uid: str, message: str, now: float) -> list[Action]:
+        """A gang's other members may be bound already, so this one does not give up its room at once."""
+        commit = self._open.get(uid)
+        if commit and not commit.entry.errors:
+            commit.retry_until = min(commit.retry_until, now + commit.unit.patience)
+            retry_at, commit.refusals = now + 2**commit.refusals, commit.refusals + 1
+            if commit.refusals < _MAX_REFUSALS and retry_at <= commit.retry_until:
+                self._set_timer(retry_at, commit)
+                return []
+        return self._fail(uid, message, now)
 
-    def close(self, uid: str) -> None:
+    def close(self, uid: str, now: float) -> None:
+        """The pod is bound, or gone."""
         if commit := self._open.pop(uid, None):
+            unit = commit.unit
             self._stop_awaiting(commit)
+            del unit.commits[uid]
+            if unit.commits and not unit.binding:
+                unit.failure = unit.failure or f"{commit.entry.pod.key} left the gang before it was bound"
+                self._set_timer(now, unit)
 
-    def _advance(self, commit: _Commit, now: float) -> list[Action]:
-        entry = commit.entry
-        host = self._cluster.placed[entry.pod.uid]
+    def _set_timer(self, when: float, subject: _Unit | _Commit) -> None:
+        heapq.heappush(self._timers, (when, next(self._tickets), subject))
+
+    def _check(self, commit: _Commit) -> None:
+        host = self._cluster.placed[commit.entry.pod.uid]
         try:
             if host.node is None:
                 raise PluginError(f'node "{host.name}" was deleted')
             ready = [is_ready(step, host, self._cluster) for step in commit.awaited]
         except PluginError as error:
-            return self.fail(
-                entry.pod.uid, _volume_failure(str(error)) if commit.awaited else str(error), now
-            )
-        if not all(ready):
+            commit.unit.failure = commit.unit.failure or _volume_failure(str(error))
+        else:
+            if all(ready):
+                self._stop_awaiting(commit)
+
+    def _settle(self, unit: _Unit, now: float) -> list[Action]:
+        """Binds or undoes a unit, if it is time to."""
+        if unit.binding or unit.unwritten or (unit.unready and not unit.failure):
             return []
-        self._stop_awaiting(commit)
-        return [Bind(entry.pod, commit.node, entry.attempts, entry.queued_at)]
+        unit.binding = True
+        gone = [each.node for uid, each in unit.commits.items() if self._cluster.placed[uid].node is None]
+        if failure := unit.failure or (f'node "{gone[0]}" was deleted' if gone else ""):
+            return [action for uid in list(unit.commits) for action in self._fail(uid, failure, now)]
+        return [_binding(commit) for commit in unit.commits.values()]
+
+    def _fail(self, uid: str, message: str, now: float) -> list[Action]:
+        entry, commit = self._pending.entries.get(uid), self._open.get(uid)
+        if entry is None or uid not in self._cluster.placed:
+            return []
+        self.close(uid, now)
+        self._cluster.remove(uid)
+        report = self._pending.fail(entry, message, now)
+        undo = self._undoing(entry.pod, commit.steps) if commit else []
+        return [report, self.repair(entry, undo, now)] if undo else [report]
 
     def _stop_awaiting(self, commit: _Commit) -> None:
         for key in {step.claim.key for step in commit.awaited}:
             del self._by_claim[key][commit]
             if not self._by_claim[key]:
                 del self._by_claim[key]
+        commit.unit.unready -= bool(commit.awaited)
         commit.awaited = ()
 
     def _undoing(self, pod: Pod, steps: Sequence[Step]) -> list[Step]:
@@ -174,6 +250,10 @@ class Commits:
             return [self._pending.fail(entry, cause, now)]
         self._pending.retry(entry, now, "ClaimRepaired")
         return []
+
+
+def _binding(commit: _Commit) -> Bind:
+    return Bind(commit.entry.pod, commit.node, commit.entry.attempts, commit.entry.queued_at)
 
 
 def _volume_failure(cause: str) -> str:

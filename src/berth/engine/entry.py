@@ -24,6 +24,10 @@ class Entry:
     queued_at: float
     #: None while the pod is being decided or bound.
     place: Place | None = None
+    #: Stands for a whole gang, of which `pod` is one member. Members themselves are never popped.
+    is_gang: bool = False
+    #: Goes before all others of its priority.
+    ahead: bool = False
     attempts: int = 0
     rejections: int = 0
     #: Errors since the last clean attempt.

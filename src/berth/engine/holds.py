@@ -20,6 +20,8 @@ def rival_holds(
     if cluster.holds:
         for position in cluster.held_rows.column(len(cluster.nodes))[rows].nonzero()[0].tolist():
             for other in cluster.nodes.hosts[rows[position]].held.values():
+                if pod.shape.is_essential and not cluster.nominated_node(other):
+                    continue
                 if other.shape.priority >= pod.shape.priority and (as_stranger or other.uid != pod.uid):
                     pods.append(other)
                     positions.append(position)

@@ -10,7 +10,8 @@ from berth.engine import preemption
 from berth.engine.entry import Entry
 from berth.engine.findings import Findings, Hints
 from berth.engine.placement import Placer
-from berth.engine.planner import Plan, Planner
+from berth.engine.planner import Plan, Planner, admitted_by
+from berth.engine.victims import Evictions
 from berth.engine.waiting import Group
 from berth.framework.plugin import UNSCHEDULABLE, PluginError
 from berth.framework.profile import PreemptionLimits
@@ -18,6 +19,7 @@ from berth.model.pod import Pod
 from berth.model.shape import Shape
 from berth.state.cluster import Cluster
 from berth.state.columns import Ints
+from berth.state.selection import Selection
 from berth.state.steps import Step
 
 _NEVER = "not eligible due to preemptionPolicy=Never."
@@ -39,8 +41,6 @@ class Refusal:
 
 class Judge:
     def __init__(self, cluster: Cluster, planner: Planner, placer: Placer, random: Random) -> None:
-        #: UIDs of the victims that have been chosen and have not yet gone.
-        self.doomed: set[str] = set()
         self.preemption_attempts = 0
         self._cluster = cluster
         self._planner = planner
@@ -106,7 +106,7 @@ class Judge:
         """Whether some pod of a waiting group could be placed, or could preempt, right now."""
         for entry in group.entries if group.nominated else [group.first]:
             with contextlib.suppress(Exception):
-                plan = self._planner.plan(group.shape)
+                plan = self._planner.plan(entry.pod.shape)
                 refusal = (
                     None if len(self._placer.candidates(entry.pod, plan)) else self._diagnose(entry, plan)
                 )
@@ -141,7 +141,17 @@ class Judge:
             remarks = [] if refusal.candidate else [*remarks, f"preemption: {dry_run.message(len(rows))}"]
         if remarks and refusal.reason == UNSCHEDULABLE:
             refusal.message += f" {', '.join(remarks)}"
+        if cluster.gangs.reserved_for and not veto and self._kept_out_by_reservation(plan):
+            refusal.message += f" Room that it would fit is reserved for gang {cluster.gangs.reserved_for}."
+            refusal.reasons |= {cluster.gangs.reserved_for}
         return refusal
+
+    def _kept_out_by_reservation(self, plan: Plan) -> bool:
+        cluster = self._cluster
+        rows = cluster.held_rows.rows
+        admitted = admitted_by(plan.filters, Selection(cluster, rows), cluster.nodes.present[rows])
+        holders = (pod for row in rows[admitted].tolist() for pod in cluster.nodes.hosts[row].held.values())
+        return any(pod.shape.gang == cluster.gangs.reserved_for for pod in holders)
 
     def _bar(self, entry: Entry, resolvable: Ints) -> str:
         """Why the pod may not preempt now, if it may not."""
@@ -154,7 +164,7 @@ class Judge:
         if host is not None and host.row in resolvable:
             for other in host.pods.values():
                 if other.shape.priority < pod.shape.priority and (
-                    other.preempted or other.uid in self.doomed
+                    other.preempted or other.uid in self._cluster.doomed
                 ):
                     return _VICTIMS_LEAVING
         return ""
@@ -165,15 +175,26 @@ class Judge:
         # A random start, so that preemption does not wear on the first nodes alone.
         rows = np.roll(rows, int(self._random.random() * len(rows)))
         wanted = limits.candidates_among(len(rows))
-        found = preemption.candidates(self._cluster, pod, plan.named_filters, rows, wanted, findings)
+        found = preemption.candidates(
+            self._cluster,
+            pod,
+            plan.named_filters,
+            rows,
+            wanted,
+            findings,
+            preemption.Rights(pod.shape.priority),
+        )
         best = min(found, key=lambda candidate: candidate.cost, default=None)
         if best is not None:
             # The search only supposed the victims gone. Nobody is evicted on a supposition.
             with self._cluster.trial():
-                for victim in best.victims:
-                    self._cluster.remove(victim.uid)
+                evictions = Evictions(self._cluster)
+                evictions.take(best.victims)
                 if not self._placer.fits(pod, plan, best.host.row):
                     raise PluginError(f"the pod would not fit {best.host.name} even after preemption")
+                if len(evictions.victims) > len(best.victims):
+                    evictions.spare(lambda _: self._placer.fits(pod, plan, best.host.row))
+                    best.victims = evictions.victims
         return best
 
 

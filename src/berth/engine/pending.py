@@ -1,6 +1,8 @@
 """Moves pending pods between the scheduling queue and the waiting room."""
 
+from collections.abc import Hashable
 from itertools import count
+from typing import Protocol
 
 from berth.engine.actions import SCHEDULER_ERROR, Report
 from berth.engine.entry import Entry, Place
@@ -31,7 +33,21 @@ _FAILURE = "ScheduleAttemptFailure"
 _FOLLOWING = "AlikePodScheduled"
 
 
+def _cause(news: News) -> str:
+    if news.rows:
+        return _CAUSES[next(iter(news.rows))]
+    return "ResourceClaimUpdate" if news.objects else "assignedPodAdd"
+
+
+class GangJudge(Protocol):
+    def probe(self, group: Group, rows: set[int] | None) -> Hints | None: ...
+    def was_overlooked(self, group: Group) -> bool: ...
+
+
 class Pending:
+    #: Answers for the groups of gangs as the judge does for those of pods.
+    gang_judge: GangJudge
+
     def __init__(self, cluster: Cluster, judge: Judge, timing: Timing) -> None:
         #: Every pod of ours that is not known to be bound, by UID.
         self.entries: dict[str, Entry] = {}
@@ -40,10 +56,13 @@ class Pending:
         #: Pods that the sweep found a place for. Each one shows a missing hint.
         self.rescued = 0
         self.next_sweep = 0.0
+        #: The keys of gangs whose members have changed, or are ready again.
+        self.stirred: dict[str, None] = {}
         self._cluster = cluster
         self._judge = judge
         self._timing = timing
         self._order = count()
+        self._news_at = 0.0
 
     def add(self, pod: Pod, now: float) -> Entry:
         # Creation time keeps the order of arrival across a restart.
@@ -57,22 +76,30 @@ class Pending:
 
     def move(self, entry: Entry, place: Place, now: float, cause: str) -> None:
         self.stop_waiting(entry, now)
+        if entry.pod.shape.gang:
+            self.stirred[entry.pod.shape.gang] = None
+            place = Place.UNSCHEDULABLE if place is Place.ACTIVE and not entry.pod.terminating else place
         self.queue.move(entry, place, cause)
 
     def retry(self, entry: Entry, now: float, cause: str = _FAILURE) -> None:
-        self.stop_waiting(entry, now)
-        self.queue.retry(entry, now, cause)
+        if entry.pod.shape.gang and not entry.is_gang:
+            self.move(entry, Place.ACTIVE, now, cause)
+        else:
+            self.stop_waiting(entry, now)
+            self.queue.retry(entry, now, cause)
 
     def stop_waiting(self, entry: Entry, now: float) -> None:
         if group := self.room.leave(entry):
             self._send_scout(group, now, _FOLLOWING)
 
-    def park(self, entry: Entry, refusal: Refusal, now: float) -> None:
-        nominated = entry.pod.uid in self._cluster.holds
+    def park(self, entry: Entry, refusal: Refusal, now: float, likeness: Hashable = None) -> None:
+        """A gang gives its own `likeness`. A pod is like the others of its shape."""
+        nominated = not entry.is_gang and entry.pod.uid in self._cluster.holds
+        key = likeness or (entry.pod.shape, nominated)
         group = self.room.group_of.get(entry)
-        if group and group.nominated != nominated:
+        if group and group.key != key:
             self.stop_waiting(entry, now)
-        group = self.room.join(entry, nominated)
+        group = self.room.join(entry, key, nominated)
         self.queue.move(entry, Place.UNSCHEDULABLE, _FAILURE)
         if group.scout is entry:
             group.scout = None
@@ -91,15 +118,14 @@ class Pending:
         entry.since = now
         entry.errors += 1
         self._cluster.let_go(entry.pod.uid)
-        self._judge.doomed.discard(entry.pod.uid)
+        self._cluster.doomed.discard(entry.pod.uid)
         if not entry.repairing:
             self.retry(entry, now)
         return self.report(entry, SCHEDULER_ERROR, message)
 
     def report(self, entry: Entry, reason: str, message: str) -> Report:
         pod, seen = entry.pod, entry.pod.unscheduled
-        host = self._cluster.holds.get(pod.uid)
-        report = (reason, message, host.name if host else "")
+        report = (reason, message, self._cluster.nominated_node(pod))
         # The pod may not show the last report yet, so both must agree for the write to be needless.
         unchanged = (
             seen is not None
@@ -114,7 +140,7 @@ class Pending:
         """A waiting pod's shape has changed by its labels alone, which seldom helps it."""
         before = self.room.group_of[entry]
         self.stop_waiting(entry, now)
-        group = self.room.join(entry, before.nominated)
+        group = self.room.join(entry, (entry.pod.shape, before.nominated), before.nominated)
         if len(group.entries) == 1:
             group.reasons = before.reasons
             self.room.add_hints(group, before.hints)
@@ -123,15 +149,10 @@ class Pending:
     def review(self, now: float) -> None:
         """Wake the pods that the latest changes could help."""
         news, self._cluster.news = self._cluster.news, News()
+        self._news_at = now
         if not self.room.groups:
             return
-        cause = (
-            _CAUSES[next(iter(news.rows))]
-            if news.rows
-            else "ResourceClaimUpdate"
-            if news.objects
-            else "assignedPodAdd"
-        )
+        cause = _cause(news)
         for row in set().union(*news.rows.values()) if self._cluster.holds else ():
             for uid in list(self._cluster.nodes.hosts[row].held):
                 self.reconsider_nominee(self.entries[uid], now, cause)
@@ -139,7 +160,11 @@ class Pending:
             self._reconsider(group, rows, now, cause)
 
     def reconsider_nominee(self, entry: Entry, now: float, cause: str) -> None:
-        if entry.place is Place.UNSCHEDULABLE and entry.pod.uid in self._cluster.holds:
+        if (
+            entry.place is Place.UNSCHEDULABLE
+            and entry.pod.uid in self._cluster.holds
+            and not entry.pod.shape.gang
+        ):
             try:
                 hints = self._judge.probe_nominee(entry)
             except Exception:
@@ -159,10 +184,14 @@ class Pending:
                 for entry in group.entries
                 if entry.place is Place.UNSCHEDULABLE and now - entry.since >= self._timing.max_unschedulable
             ]
-            if overdue and group.scout is None and self._judge.was_overlooked(group):
-                self.rescued += len(overdue)
+            overlooked = overdue and group.scout is None and self._judge_of(group).was_overlooked(group)
+            self.rescued += len(overdue) if overlooked else 0
             for entry in overdue:
-                self.retry(entry, now, "UnschedulableTimeout")
+                if entry.is_gang and not overlooked and self._news_at < entry.since:
+                    # A gang's attempt is dear, and this one could not even change its message.
+                    entry.since = now
+                else:
+                    self.retry(entry, now, "UnschedulableTimeout")
 
     def _reconsider(self, group: Group, rows: set[int] | None, now: float, cause: str) -> None:
         if group.nominated and rows is None:
@@ -176,10 +205,13 @@ class Pending:
 
     def _probe(self, group: Group, rows: set[int] | None) -> Hints | None:
         try:
-            return self._judge.probe(group, rows)
+            return self._judge_of(group).probe(group, rows)
         except Exception:
             # An attempt will meet the same fault, and report it.
             return None
+
+    def _judge_of(self, group: Group) -> GangJudge:
+        return self.gang_judge if group.first.is_gang else self._judge
 
     def _send_scout(self, group: Group, now: float, cause: str) -> None:
         group.scout = group.first

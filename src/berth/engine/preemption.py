@@ -12,48 +12,79 @@ from berth.engine.planner import NamedFilters, admitted_by
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
 from berth.state.columns import Ints, Mask
-from berth.state.nodes import Host
+from berth.state.nodes import NO_PODS, Host
 from berth.state.selection import Supposition
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
 
 
+@dataclass(frozen=True, slots=True)
+class Rights:
+    """Whom a pod may displace."""
+
+    #: Pods of a priority below this.
+    below: int
+    #: But none of its own gang.
+    gang: str = ""
+    keeps_gangs_whole: bool = True
+
+    @classmethod
+    def in_time(cls, gang: str) -> "Rights":
+        """For a reservation, which evicts nobody: every pod that may one day leave its node."""
+        return cls(NO_PODS, gang, keeps_gangs_whole=False)
+
+
 @dataclass(slots=True)
 class Candidate:
-    #: Lower is better: budgets broken, the top victim's priority, the sum of priorities, the number
-    #: of victims, and how long the top victims have run.
+    #: Lower is better: budgets broken, members of gangs lost whole, the top victim's priority, the sum
+    #: of priorities, the number of victims, and how long the top victims have run.
     cost: tuple[float, ...]
     host: Host
     victims: list[Pod]
 
 
 def candidates(
-    cluster: Cluster, pod: Pod, filters: NamedFilters, rows: Ints, wanted: int, findings: Findings
+    cluster: Cluster,
+    pod: Pod,
+    filters: NamedFilters,
+    rows: Ints,
+    wanted: int,
+    findings: Findings,
+    rights: Rights,
 ) -> Iterator[Candidate]:
     """The best candidate of each batch of rows, until `wanted` nodes are found and one breaks no budget."""
     found, harmless = 0, False
-    for attempt in _dry_runs(cluster, pod, filters, rows, wanted, findings):
+    for attempt in _dry_runs(cluster, pod, filters, rows, wanted, findings, rights):
         found += int(np.count_nonzero(attempt.workable))
         if best := attempt.best():
-            harmless = harmless or best.cost[0] == 0
+            harmless = harmless or best.cost[:2] == (0, 0) or not rights.keeps_gangs_whole
             yield best
         if harmless and found >= wanted:
             return
 
 
 def could_help(cluster: Cluster, pod: Pod, filters: NamedFilters, rows: Ints, findings: Findings) -> bool:
-    return any(each.workable.any() for each in _dry_runs(cluster, pod, filters, rows, 256, findings))
+    return any(
+        each.workable.any()
+        for each in _dry_runs(cluster, pod, filters, rows, 256, findings, Rights(pod.shape.priority))
+    )
 
 
 def _dry_runs(
-    cluster: Cluster, pod: Pod, filters: NamedFilters, rows: Ints, batch: int, findings: Findings
+    cluster: Cluster,
+    pod: Pod,
+    filters: NamedFilters,
+    rows: Ints,
+    batch: int,
+    findings: Findings,
+    rights: Rights,
 ) -> Iterator["_DryRun"]:
-    with_victims = rows[cluster.nodes.lowest_priority[rows] < pod.shape.priority]
+    with_victims = rows[cluster.nodes.lowest_priority[rows] < rights.below]
     findings.counts[NO_VICTIMS] += len(rows) - len(with_victims)
     batch = max(batch, 32)
     for start in range(0, len(with_victims), batch):
-        yield _DryRun(cluster, pod, filters, with_victims[start : start + batch], findings)
+        yield _DryRun(cluster, pod, filters, with_victims[start : start + batch], findings, rights)
 
 
 def _importance(pod: Pod) -> tuple[int, float]:
@@ -64,20 +95,33 @@ class _DryRun:
     """Supposes every lower-priority pod gone from some nodes, then brings back all that can stay."""
 
     def __init__(
-        self, cluster: Cluster, pod: Pod, filters: NamedFilters, rows: Ints, findings: Findings
+        self,
+        cluster: Cluster,
+        pod: Pod,
+        filters: NamedFilters,
+        rows: Ints,
+        findings: Findings,
+        rights: Rights,
     ) -> None:
         self._cluster = cluster
         self._filters = [rule for _, rule in filters]
         self._rows = rows
         self._pods: list[Pod] = []
         self._protected: list[int] = []
-        priority, counts = pod.shape.priority, []
+        self._rights = rights
+        #: By index, what a pod's eviction would cost its gang.
+        self._collateral: dict[int, float] = {}
+        self._gangs: dict[str, tuple[int, int, bool]] = {}
+        priority, counts = rights.below, []
+        careful = cluster.budgets.by_key or cluster.gangs.placed
         for row in rows.tolist():
             lower = [
                 each for each in cluster.nodes.hosts[row].pods.values() if each.shape.priority < priority
             ]
+            if cluster.gangs.placed or not rights.keeps_gangs_whole:
+                lower = [each for each in lower if self._may_go(each)]
             lower.sort(key=_importance)
-            self._pods += self._protected_first(lower) if cluster.budgets.by_key else lower
+            self._pods += self._protected_first(lower) if careful else lower
             counts.append(len(lower))
         self._positions = np.repeat(np.arange(len(rows)), counts)
         self._turns = np.arange(len(self._pods)) - np.repeat(np.cumsum(counts) - counts, counts)
@@ -102,7 +146,10 @@ class _DryRun:
         count = np.bincount(at, minlength=size)
         broken = np.bincount(at, np.isin(victims, self._protected), size)
         # The offset makes every victim add to the sum, whatever the sign of its priority.
-        costs = np.array([broken, top, np.bincount(at, priorities + 2**31, size), count, -earliest])
+        collateral = np.bincount(at, [self._collateral.get(index, 0) for index in victims.tolist()], size)
+        costs = np.array(
+            [broken, collateral, top, np.bincount(at, priorities + 2**31, size), count, -earliest]
+        )
         options = count.nonzero()[0]
         if not len(options):
             return None
@@ -116,7 +163,7 @@ class _DryRun:
         """In turn `n`, every node tries to bring back its `n`th pod."""
         signs = self._nodes.signs[: len(self._pods)]
         in_play = self.workable[self._positions]
-        for turn in range(int(self._turns[in_play].max()) + 1):
+        for turn in range(int(self._turns[in_play].max(initial=-1)) + 1):
             returning = (in_play & (self._turns == turn)).nonzero()[0]
             signs[returning] = 0
             fits = self.workable
@@ -130,13 +177,38 @@ class _DryRun:
             self._nodes.signs[len(self._pods) :] = sign
             yield self._nodes
 
+    def _gang(self, key: str) -> tuple[int, int, bool]:
+        """How many members stand, how many of those are surplus, and whether all may be evicted."""
+        if key not in self._gangs:
+            standing = self._cluster.gangs.standing(key, self._cluster.doomed)
+            lower = all(pod.shape.priority < self._rights.below for pod in standing)
+            self._gangs[key] = len(standing), len(standing) - self._cluster.gangs.minimum(key), lower
+        return self._gangs[key]
+
+    def _may_go(self, pod: Pod) -> bool:
+        gang = pod.shape.gang
+        if not self._rights.keeps_gangs_whole:
+            return gang != self._rights.gang and not pod.shape.belongs_to_node
+        return not gang or (gang != self._rights.gang and self._gang(gang)[2])
+
     def _protected_first(self, pods: list[Pod]) -> list[Pod]:
-        """Pods whose eviction would break a budget get the first chance to stay."""
+        """Pods that a budget protects get the first chance to stay, and then a gang's minimum."""
         spent: Counter[str] = Counter()
-        protected, others = list[Pod](), list[Pod]()
+        lost: Counter[str] = Counter()
+        protected, needed, others = list[Pod](), list[Pod](), list[Pod]()
+        vital = set()
+        for pod in reversed(pods):
+            if (gang := pod.shape.gang) and not (pod.terminating or pod.uid in self._cluster.doomed):
+                lost[gang] += 1
+                if lost[gang] > self._gang(gang)[1]:
+                    vital.add(pod)
         for pod in pods:
             budgets = self._cluster.budgets.spent_by(pod)
             spent.update(budget.key for budget in budgets)
-            (protected if any(spent[each.key] > each.allowed for each in budgets) else others).append(pod)
+            breaks_budget = any(spent[each.key] > each.allowed for each in budgets)
+            (protected if breaks_budget else needed if pod in vital else others).append(pod)
         self._protected += range(len(self._pods), len(self._pods) + len(protected))
-        return protected + others
+        for index, pod in enumerate(protected + needed, len(self._pods)):
+            if pod in vital:
+                self._collateral[index] = self._gang(pod.shape.gang)[0]
+        return protected + needed + others

@@ -20,6 +20,8 @@ class Timing:
     #: How long a pod may wait on its hints alone before it is tried anyway.
     max_unschedulable: float = 300
     sweep_interval: float = 30
+    #: How long a gang waits before room is reserved for it; 0 for ever.
+    reserve_after: float = 300
 
 
 class _Heap:
@@ -66,20 +68,20 @@ class SchedulingQueue:
         elif entry.place is Place.BACKOFF:
             self._rejected.discard(entry)
             self._errored.discard(entry)
-        if entry.place:
+        if entry.place and not entry.is_gang:
             self.sizes[entry.place] -= 1
         entry.place = place
-        if place:
+        if place and not entry.is_gang:
             self.sizes[place] += 1
             self.incoming[place, cause] += 1
         if place is Place.ACTIVE:
-            self._active.push((-entry.pod.shape.priority, entry.since, entry.order), entry)
+            self._active.push((-entry.pod.shape.priority, not entry.ahead, entry.since, entry.order), entry)
 
     def retry(self, entry: Entry, now: float, cause: str) -> None:
-        failures = entry.errors or entry.rejections
+        failures = entry.errors or (0 if entry.ahead else entry.rejections)
         wait = min(self._timing.initial_backoff * 2 ** min(failures - 1, 32), self._timing.max_backoff)
         ends = entry.since + wait if failures else now
-        if not entry.errors:
+        if not entry.errors and ends > now:
             # Whole seconds, so that priority orders the pods whose backoff ends together.
             ends = math.floor(ends)
         if ends <= now:
@@ -91,10 +93,9 @@ class SchedulingQueue:
 
     def pop(self, now: float) -> Entry | None:
         """With nothing else to do, backoff is cut short, unless it follows an error."""
-        if self.sizes[Place.BACKOFF]:
-            for heap in (self._rejected, self._errored):
-                while (first := heap.first()) and first[0][0] <= now:
-                    self.move(first[1], Place.ACTIVE, "BackoffComplete")
+        for heap in (self._rejected, self._errored):
+            while (first := heap.first()) and first[0][0] <= now:
+                self.move(first[1], Place.ACTIVE, "BackoffComplete")
         first = self._active.first() or self._rejected.first()
         if first is None:
             return None

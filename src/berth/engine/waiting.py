@@ -4,21 +4,20 @@ Alike pods wait as one group. When a change may help the group, only its first p
 The next follows when the scout finds a place, so one freed slot costs two attempts however many wait.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 
 from berth.engine.entry import Entry
 from berth.engine.findings import Hints
 from berth.model.selectors import Labels
-from berth.model.shape import Shape
 from berth.state.indexes import IdentityIndex, QueryIndex
 from berth.state.news import News, PodArrived, PodLeft, RepellerLeft, Topic
 
 
 class Group:
-    __slots__ = ("entries", "hints", "nominated", "reasons", "scout", "shape")
+    __slots__ = ("entries", "hints", "key", "nominated", "reasons", "scout")
 
-    def __init__(self, shape: Shape, nominated: bool) -> None:
-        self.shape = shape
+    def __init__(self, key: Hashable, nominated: bool) -> None:
+        self.key = key
         #: Nominees wait apart from the others, since they may not preempt again yet.
         self.nominated = nominated
         #: In order of arrival. The scout stays listed while it is out.
@@ -36,18 +35,17 @@ class Group:
 
 class WaitingRoom:
     def __init__(self, namespaces: Mapping[str, Labels]) -> None:
-        self.groups: dict[tuple[Shape, bool], Group] = {}
+        self.groups: dict[Hashable, Group] = {}
         self.group_of: dict[Entry, Group] = {}
         self._subscribers: dict[Topic, dict[Group, None]] = {}
         self._arrivals: QueryIndex[Topic] = QueryIndex(namespaces)
         self._departures: QueryIndex[Topic] = QueryIndex(namespaces)
         self._repelled = IdentityIndex(namespaces)
 
-    def join(self, entry: Entry, nominated: bool) -> Group:
-        key = (entry.pod.shape, nominated)
+    def join(self, entry: Entry, key: Hashable, nominated: bool) -> Group:
         group = self.groups.get(key)
         if group is None:
-            group = self.groups[key] = Group(*key)
+            group = self.groups[key] = Group(key, nominated)
         group.entries[entry] = None
         self.group_of[entry] = group
         return group
@@ -60,7 +58,7 @@ class WaitingRoom:
         del group.entries[entry]
         if not group.entries:
             self._unsubscribe(group, group.hints.topics)
-            del self.groups[group.shape, group.nominated]
+            del self.groups[group.key]
         elif group.scout is entry:
             group.scout = None
             return group

@@ -26,4 +26,6 @@ class Profile:
     deallocates_claims: bool
     #: Seconds for which a placed pod may wait for its volumes.
     bind_timeout: float
+    #: Seconds for which a gang member's refused binding is retried, unless its gang says otherwise.
+    gang_timeout: float
     preemption: PreemptionLimits | None

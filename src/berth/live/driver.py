@@ -5,6 +5,7 @@ import math
 import random
 import time
 
+from berth.dialects.coscheduling import FINISHED_MEMBERS, POD_GROUPS
 from berth.engine.changes import Change, Deleted, Updated
 from berth.engine.queue import Timing
 from berth.engine.scheduler import Scheduler
@@ -26,7 +27,7 @@ class Driver:
     def __init__(self, client: Client, profiles: tuple[Profile, ...], timing: Timing) -> None:
         self.scheduler = Scheduler(profiles, timing, random.getrandbits(64), time.perf_counter)
         self.metrics = Metrics(self.scheduler)
-        self.watchers = [Watcher(client, kind) for kind in KINDS]
+        self.watchers = [Watcher(client, kind) for kind in (*KINDS, POD_GROUPS, FINISHED_MEMBERS)]
         self._wake = asyncio.Event()
         self.writer = Writer(
             client,

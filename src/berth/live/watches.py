@@ -52,7 +52,7 @@ class Watcher:
         self._client = client
         self._decode = msgspec.json.Decoder(kind.type).decode
         self._version = ""
-        self._absent = False
+        self._absent = ""
         self._delivered = 0
         self._awaiting: list[tuple[int, int, Callable[[], None]]] = []
         self._tickets = itertools.count()
@@ -69,8 +69,10 @@ class Watcher:
                     trouble.ended()
             except (ApiError, msgspec.DecodeError) as fault:
                 error = fault if isinstance(fault, ApiError) else ApiError(0, f"malformed reply: {fault}")
-                if error.code == 404 and self.kind.optional:
-                    await self._wait_until_served(deliver)
+                if (error.code == 404 and self.kind.optional) or (
+                    error.code == 403 and self.kind.needs_extra_rights
+                ):
+                    await self._wait_until_served(error, deliver)
                     continue
                 self.current = False
                 failures += 1
@@ -89,16 +91,17 @@ class Watcher:
         while self._awaiting and self._awaiting[0][0] <= self._delivered:
             heapq.heappop(self._awaiting)[2]()
 
-    async def _wait_until_served(self, deliver: Callable[[Change], None]) -> None:
-        if not self._absent:
-            logs.info(
-                0,
-                "The cluster does not serve this kind; going on without it",
-                kind=self.kind.name,
-                apiVersion=self.kind.api_version,
-            )
-        deliver(Listed(self.kind.type, set()))
-        self._absent = self.current = True
+    async def _wait_until_served(self, error: ApiError, deliver: Callable[[Change], None]) -> None:
+        resource = f"{self.kind.plural} in {self.kind.api_version}"
+        why = (
+            f"the cluster does not serve {resource}"
+            if error.code == 404
+            else f"Berth may not list and watch {resource}"
+        )
+        if why != self._absent:
+            logs.info(0, "Going on without a kind", kind=self.kind.name, why=why)
+        deliver(Listed(self.kind.type, set(), why))
+        self._absent, self.current = why, True
         self.listed.set()
         await asyncio.sleep(_DISCOVERY_SECONDS)
 
@@ -122,7 +125,7 @@ class Watcher:
                 deliver(Updated(found))
         deliver(Listed(self.kind.type, keys))
         self._advance(self._version)
-        self.current, self._absent = True, False
+        self.current, self._absent = True, ""
         self.listed.set()
         logs.info(2, "Listed", kind=self.kind.name, count=len(keys))
 
@@ -161,4 +164,5 @@ class Watcher:
 
     def _url(self, query: dict[str, str]) -> str:
         selector = {"fieldSelector": self.kind.field_selector} if self.kind.field_selector else {}
+        selector |= {"labelSelector": self.kind.label_selector} if self.kind.label_selector else {}
         return f"{self.kind.path()}?{urlencode(query | selector)}"

@@ -7,12 +7,13 @@ from functools import partial
 
 import msgspec
 
-from berth.engine.actions import Action, Bind, ClearNomination, Evict, Prepare, Report, SkipDeleting
+from berth.engine.actions import Action, Bind, ClearNomination, Evict, Prepare, Report, ShowGang, SkipDeleting
 from berth.engine.changes import BindFailed, Change, EvictionEnded, Prepared
 from berth.live import logs
 from berth.live.client import ApiError, Client
 from berth.live.dispatcher import Dispatcher, Lane
 from berth.live.events import FAILED_SCHEDULING, PREEMPTED, SCHEDULED, Recorder
+from berth.live.gang_status import GangStatusWriter
 from berth.live.metrics import Metrics
 from berth.live.preparation import Preparation, RefusedError
 from berth.live.statuses import StatusWriter, is_gone, patch_status, pod_path, timestamp
@@ -50,6 +51,7 @@ class Writer:
         self._metrics = metrics
         self._deliver = deliver
         self._statuses = StatusWriter(client, self.dispatcher)
+        self._gangs = GangStatusWriter(client, self.dispatcher)
         self._events = Recorder(client, self.dispatcher)
 
     @property
@@ -76,6 +78,8 @@ class Writer:
                     self.dispatcher.submit(Lane.URGENT, partial(self._evict, eviction, victim))
             case ClearNomination(pod):
                 self._statuses.clear_nomination(pod)
+            case ShowGang():
+                self._gangs.show(action)
             case SkipDeleting(pod):
                 self._events.record(FAILED_SCHEDULING, pod, f"skip schedule deleting pod: {pod.key}")
 
@@ -137,7 +141,7 @@ class Writer:
             self._deliver(outcome)
 
     async def _evict(self, eviction: _Eviction, victim: Pod, failures: int) -> None:
-        preemptor, node = eviction.action.preemptor, eviction.action.node
+        preemptor, node = eviction.action.preemptor, victim.node_name or eviction.action.node
         condition = {
             "type": "DisruptionTarget",
             "status": "True",

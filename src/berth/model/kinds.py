@@ -15,6 +15,9 @@ class Kind:
     field_selector: str = ""
     #: Some clusters do not serve it.
     optional: bool = False
+    #: The stock kube-scheduler role may not read it, so Berth goes on without it when refused.
+    needs_extra_rights: bool = False
+    label_selector: str = ""
 
     @property
     def name(self) -> str:

@@ -29,7 +29,7 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
     unscheduled: api.Condition | None
 
     @classmethod
-    def of(cls, pod: api.Pod) -> Self:
+    def of(cls, pod: api.Pod, gang: str = "") -> Self:
         metadata, spec, status = pod.metadata, pod.spec, pod.status
         terminating = metadata.deletion_timestamp is not None
         scheduled = status.condition("PodScheduled")
@@ -38,7 +38,7 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
             uid=metadata.uid,
             namespace=metadata.namespace,
             name=metadata.name,
-            shape=shape_of(pod),
+            shape=shape_of(pod, gang),
             node_name=spec.node_name,
             nominated_node=status.nominated_node_name,
             phase=status.phase,

@@ -22,6 +22,7 @@ from berth.model.selectors import (
 
 DEFAULT_SCHEDULER = "default-scheduler"
 ANY_ADDRESS = "0.0.0.0"
+_SYSTEM_CRITICAL = 2_000_000_000
 
 
 class HostPort(Value):
@@ -86,6 +87,8 @@ class Shape(msgspec.Struct, frozen=True, eq=False, weakref=True):
 
     identity: Identity
     controller: Controller | None
+    #: The key of the gang that the pod is in, if any.
+    gang: str
     scheduler_name: str
     priority: int
     may_preempt: bool
@@ -104,6 +107,15 @@ class Shape(msgspec.Struct, frozen=True, eq=False, weakref=True):
     #: The field that Berth cannot honour, if the pod has one.
     unsupported: str
 
+    @property
+    def belongs_to_node(self) -> bool:
+        """A DaemonSet's pod or a static one, which stays as long as its node does."""
+        return self.controller is not None and self.controller.kind in ("DaemonSet", "Node")
+
+    @property
+    def is_essential(self) -> bool:
+        return self.belongs_to_node or self.priority >= _SYSTEM_CRITICAL
+
     def differs_only_in_metadata(self, other: "Shape") -> bool:
         relabelled = msgspec.structs.replace(other, identity=self.identity, controller=self.controller)
         return msgspec.structs.astuple(relabelled) == msgspec.structs.astuple(self)
@@ -114,17 +126,17 @@ _identities: WeakValueDictionary[bytes, Identity] = WeakValueDictionary()
 _fingerprint = msgspec.msgpack.Encoder().encode
 
 
-def shape_of(pod: api.Pod) -> Shape:
+def shape_of(pod: api.Pod, gang: str = "") -> Shape:
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     owner = metadata.controller
     controller = Controller(owner.api_version, owner.kind, owner.name) if owner else None
     # Volumes count only through `claims`, since each pod gets a token volume with a random name.
     common = msgspec.structs.replace(spec, node_name="", scheduling_gates=(), volumes=())
     claims = claims_of(pod)
-    key = _fingerprint((metadata.namespace, metadata.labels, controller, common, claims))
+    key = _fingerprint((metadata.namespace, metadata.labels, controller, common, claims, gang))
     shape = _shapes.get(key)
     if shape is None:
-        shape = _shapes[key] = _build(pod, controller, claims)
+        shape = _shapes[key] = _build(pod, controller, claims, gang)
     if not (status.container_statuses or status.init_container_statuses):
         return shape
     # A running pod keeps the shape that it had, unless it is being resized.
@@ -139,12 +151,13 @@ def shape_of(pod: api.Pod) -> Shape:
     return running
 
 
-def _build(pod: api.Pod, controller: Controller | None, claims: Claims) -> Shape:
+def _build(pod: api.Pod, controller: Controller | None, claims: Claims, gang: str) -> Shape:
     spec, namespace, labels = pod.spec, pod.metadata.namespace, pod.metadata.labels
     near, apart = spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity
     return Shape(
         identity=_identities.setdefault(_fingerprint((namespace, labels)), Identity(namespace, labels)),
         controller=controller,
+        gang=gang,
         scheduler_name=spec.scheduler_name or DEFAULT_SCHEDULER,
         priority=spec.priority or 0,
         may_preempt=spec.preemption_policy != "Never",

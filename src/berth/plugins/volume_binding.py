@@ -50,7 +50,7 @@ class VolumeBinding(Plugin):
             kind = storage.classes.get(claim.class_name)
             if not claim.is_bound and (claim.spec.volume_name or not (kind and kind.waits_for_consumer)):
                 return (Veto(blocked("pod has unbound immediate PersistentVolumeClaims", names)),)
-        return (_Bindable(names, claims, cluster),)
+        return (_Bindable(names, claims, cluster, in_gang=bool(pod.gang)),)
 
 
 def _fault(name: ClaimName, claim: PersistentVolumeClaim | None) -> str:
@@ -70,7 +70,11 @@ class _Bindable(Filter):
     reads = Reads.CLUSTER
 
     def __init__(
-        self, names: tuple[ClaimName, ...], claims: list[PersistentVolumeClaim], cluster: Cluster
+        self,
+        names: tuple[ClaimName, ...],
+        claims: list[PersistentVolumeClaim],
+        cluster: Cluster,
+        in_gang: bool,
     ) -> None:
         self._names = names
         self._cluster = cluster
@@ -81,13 +85,18 @@ class _Bindable(Filter):
         self._check_bound([claim for claim in claims if claim.is_bound])
         unbound = [claim for claim in claims if not claim.is_bound]
         selected = {claim.key: node for claim in unbound if (node := cluster.storage.selected_node(claim))}
-        for node in selected.values():
-            self._refused[_NO_VOLUME] |= ~cluster.nodes.names.among((node,), slice(None))
+        self._selected = selected
+        for claim in unbound:
+            if claim.key in selected:
+                self._refused[_NO_VOLUME] |= ~self._served_from(selected[claim.key], claim, in_gang)
         # The smallest claim chooses first.
         for claim in sorted(unbound, key=lambda each: (0, 0) if each.key in selected else (1, each.size)):
             choice = np.full(len(cluster.nodes), -1) if claim.key in selected else self._match(claim)
             self._choices.append((claim, choice))
-            self._check_provisioning(claim, choice < 0)
+            elsewhere = claim.key in selected and ~cluster.nodes.names.among(
+                (selected[claim.key],), slice(None)
+            )
+            self._check_provisioning(claim, (choice < 0) & ~np.asarray(elsewhere))
 
     def refusals(self, nodes: Selection) -> Iterator[tuple[Reason, Mask]]:
         for text, refused in self._refused.items():
@@ -95,7 +104,7 @@ class _Bindable(Filter):
 
     def reserve(self, pod: Pod, host: Host) -> Sequence[Step]:
         return [
-            SelectNode(claim, host.name)
+            SelectNode(claim, self._selected.get(claim.key, host.name))
             if choice[host.row] < 0
             else BindVolume(self._volumes[choice[host.row]], claim)
             for claim, choice in self._choices
@@ -106,6 +115,24 @@ class _Bindable(Filter):
         for some in rows:
             mask[some] = True
         return mask
+
+    def _served_from(self, node_name: str, claim: PersistentVolumeClaim, in_gang: bool) -> Mask:
+        """The rows that will reach a volume being made for some node.
+
+        A lone pod can wait to see the volume. A gang must choose all its nodes first, so for a volume that
+        many may mount it goes by the labels that the driver and the class place volumes by.
+        """
+        cluster, host = self._cluster, self._cluster.nodes.by_name.get(node_name)
+        shared = not {"ReadWriteMany", "ReadOnlyMany"}.isdisjoint(claim.spec.access_modes)
+        if not (in_gang and shared and host and host.node):
+            return cluster.nodes.names.among((node_name,), slice(None))
+        kind, csi_node = cluster.storage.classes[claim.class_name], cluster.storage.csi_nodes.get(node_name)
+        drivers = [
+            each for each in (csi_node and csi_node.spec.drivers) or () if each.name == kind.provisioner
+        ]
+        labels = host.node.labels
+        place = {key: labels[key] for each in drivers for key in each.topology_keys or () if key in labels}
+        return self._allowed(kind) & Selection(cluster).labelled(Selector.of_labels(place))
 
     def _check_bound(self, claims: list[PersistentVolumeClaim]) -> None:
         for claim in claims:

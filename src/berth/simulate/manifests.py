@@ -10,6 +10,7 @@ from typing import TypeVar, cast
 import msgspec
 from msgspec.structs import replace
 
+from berth.dialects.coscheduling import POD_GROUPS
 from berth.model.base import ApiObject, InputError, Wire
 from berth.model.documents import Document, read_file
 from berth.model.kinds import KINDS, Kind
@@ -24,6 +25,7 @@ _KINDS = {
     kind.name: kind
     for kind in (
         *KINDS,
+        POD_GROUPS,
         Kind(objects.Deployment, "apps/v1", "deployments"),
         Kind(objects.ReplicaSet, "apps/v1", "replicasets"),
         Kind(objects.StatefulSet, "apps/v1", "statefulsets"),

@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from berth.config.settings import Settings
+from berth.dialects.coscheduling import FinishedMember, PodGroup, gang_key
 from berth.engine.actions import Action, Bind, Evict, Prepare, Report, SkipDeleting
 from berth.engine.changes import Change, Deleted, EvictionEnded, Prepared, Updated
 from berth.engine.queue import Timing
@@ -41,7 +42,9 @@ class Outcome:
 class Simulation:
     def __init__(self, manifests: Manifests, settings: Settings, seed: int) -> None:
         self._timing = Timing(
-            settings.config.pod_initial_backoff_seconds, settings.config.pod_max_backoff_seconds
+            settings.config.pod_initial_backoff_seconds,
+            settings.config.pod_max_backoff_seconds,
+            reserve_after=0,
         )
         self.scheduler = Scheduler(settings.profiles, self._timing, seed)
         #: By UID, in the order of the input.
@@ -54,7 +57,7 @@ class Simulation:
     def run(self, on_attempt: Callable[[], None] = lambda: None) -> None:
         self._settle(on_attempt)
         # Victims that were already terminating get no eviction, and leave by themselves.
-        while doomed := sorted(self.scheduler.judge.doomed):
+        while doomed := sorted(self.scheduler.cluster.doomed):
             for uid in doomed:
                 self._evict(
                     self.scheduler.cluster.placed[uid].pods[uid], "terminated, and its room was needed"
@@ -88,6 +91,11 @@ class Simulation:
             case api.Pod():
                 if not given.status.finished:
                     yield replace(given, spec=admission.admit(given.metadata, given.spec))
+                elif gang_key(given.metadata):
+                    yield FinishedMember.of(given)
+            case PodGroup():
+                given.gang()
+                yield given
             case Workload():
                 yield from controllers.expand(given)
             case api.Namespace():
@@ -147,9 +155,11 @@ class Simulation:
                 self.outcomes[pod.uid].reason = action.message
             case SkipDeleting(pod):
                 self.outcomes[pod.uid].reason = "the pod is being deleted"
-            case Evict(preemptor, node, victims):
+            case Evict(preemptor, _, victims):
                 for victim in victims:
-                    self._evict(victim, f"preempted by {preemptor.key} on node {node}")
+                    self._evict(
+                        victim, f"preempted by {preemptor.key} on node {self.outcomes[victim.uid].node}"
+                    )
                 self._apply(EvictionEnded(preemptor.uid))
 
     def _evict(self, victim: Pod, reason: str) -> None:

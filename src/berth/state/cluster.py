@@ -15,6 +15,7 @@ from berth.state.catalog import Budgets, Selecting, Selectors
 from berth.state.census import Census
 from berth.state.columns import Cache, Ints, Tally
 from berth.state.devices import SHARED, Devices
+from berth.state.gangs import GangLedger
 from berth.state.news import Happening, News, ObjectChanged
 from berth.state.nodes import Host, NodeTable
 from berth.state.steps import BindVolume, CreateClaim, ReserveClaim, SelectNode, Step
@@ -39,6 +40,7 @@ class Cluster:
         self.census = Census(self.namespaces)
         self.selectors = Selectors(self.namespaces)
         self.budgets = Budgets(self.namespaces)
+        self.gangs = GangLedger()
         self.storage = Storage()
         self.devices = Devices(self._stock_changed)
         #: Rises when the stock of devices that several nodes share changes.
@@ -50,6 +52,8 @@ class Cluster:
         #: Where room is held for a pod that is not placed yet, by UID, and how many holds each row has.
         self.holds: dict[str, Host] = {}
         self.held_rows = Tally()
+        #: UIDs of the victims that have been chosen and have not yet gone.
+        self.doomed: set[str] = set()
         self.news = News()
         #: Rises when a node object, a selector or a class changes, which outdates prepared rules.
         self.revision = 0
@@ -108,6 +112,8 @@ class Cluster:
         host = self.placed[pod.uid] = self._host(node_name)
         self.nodes.charge(host, pod, 1)
         self.census.count(pod, host.row, 1)
+        if pod.shape.gang:
+            self.gangs.count(pod, 1)
         self.news.arrived.add(pod.shape.identity)
         self.version += 1
         if self._trial:
@@ -119,6 +125,8 @@ class Cluster:
             pod = host.pods[uid]
             self.nodes.charge(host, pod, -1)
             self.census.count(pod, host.row, -1)
+            if pod.shape.gang:
+                self.gangs.count(pod, -1)
             self._vacated(host, pod)
             self.on_undo(partial(self.place, pod, host.name))
 
@@ -133,6 +141,13 @@ class Cluster:
         self.held_rows.add(host.row, 1)
         self.version += 1
         self.on_undo(partial(self.let_go, pod.uid))
+
+    def nominated_node(self, pod: Pod) -> str:
+        """Room that is reserved for a starving gang is no nomination."""
+        host = self.holds.get(pod.uid)
+        return (
+            host.name if host and not (pod.shape.gang and pod.shape.gang == self.gangs.reserved_for) else ""
+        )
 
     def let_go(self, uid: str) -> None:
         host = self.holds.pop(uid, None)
@@ -179,6 +194,8 @@ class Cluster:
 
     def _swap(self, host: Host, old: Pod, new: Pod) -> None:
         host.pods[new.uid] = new
+        if new.shape.gang:
+            self.gangs.count(new, 1)
         self.on_undo(partial(self._swap, host, new, old))
 
     def _host(self, name: str) -> Host:

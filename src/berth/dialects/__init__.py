@@ -1,0 +1,1 @@
+"""Other schedulers' formats, read into Berth's own types."""

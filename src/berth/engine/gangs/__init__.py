@@ -1,0 +1,1 @@
+"""Gangs: sets of pods that are placed whole or not at all."""

@@ -1,0 +1,192 @@
+"""One attempt to place a gang: where its members can go, or what stands in the way."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from berth.engine.findings import Findings, Hints
+from berth.engine.gangs.clearing import clear
+from berth.engine.gangs.search import Search, Seat
+from berth.engine.gangs.topology import confinements
+from berth.engine.placement import Placer
+from berth.engine.planner import Planner
+from berth.engine.preemption import Rights
+from berth.framework.plugin import UNSCHEDULABLE, Filter, Reads
+from berth.model.gangs import GangSpec
+from berth.model.pod import Pod
+from berth.model.resources import CPU
+from berth.state.cluster import Cluster
+from berth.state.news import Happening
+from berth.state.selection import Selection
+from berth.state.steps import Step
+
+_MORE_ROOM = (
+    Happening.ROOM_FREED,
+    Happening.NODE_ADDED,
+    Happening.NODE_ALLOCATABLE,
+    Happening.NODE_LABELS,
+    Happening.NODE_TAINTS,
+    Happening.DEVICE_CLASSES,
+)
+
+
+@dataclass(slots=True)
+class Shortfall:
+    reason: str
+    message: str
+    hints: Hints
+    #: Gangs with equal likeness fit, or do not, together.
+    likeness: Hashable
+    remedy: tuple[Pod, Step] | None = None
+
+
+class Attempt:
+    def __init__(
+        self, cluster: Cluster, planner: Planner, placer: Placer, key: str, members: list[Pod]
+    ) -> None:
+        """`members` are those still to be placed. Must be made and used inside a trial."""
+        self._cluster = cluster
+        self._planner = planner
+        self._placer = placer
+        self._key = key
+        self._spec: GangSpec = cluster.gangs.specs[key]
+        self._members = members
+        self._standing = cluster.gangs.standing(key, cluster.doomed)
+        #: How many more must be placed together. 0 once the minimum is in place.
+        self.missing = max(cluster.gangs.minimum(key) - len(self._standing), 0)
+        self.priority = min(pod.shape.priority for pod in (*members, *self._standing))
+        self._need = self.missing or 1
+        self._wishes = {pod.uid: cluster.holds[pod.uid].row for pod in members if pod.uid in cluster.holds}
+        self.wished_hosts = [cluster.holds[uid] for uid in self._wishes]
+        for uid in self._wishes:
+            cluster.let_go(uid)
+        self.search = Search(cluster, planner, placer, members)
+
+    def place(self) -> list[Seat] | None:
+        """The minimum, or one member if that is in place."""
+        if self._lacking([]):
+            return None
+        for confinement in self._confinements(evicting=False):
+            self.search.confinement = confinement
+            if seats := self.search.find(self._need, self._wishes):
+                return seats
+        return None
+
+    def place_surplus(self) -> list[Seat]:
+        """After `place`, as many more as fit."""
+        self._standing = self._cluster.gangs.standing(self._key, self._cluster.doomed)
+        seats: list[Seat] = []
+        for confinement in self._confinements(evicting=False) if len(self._members) > self._need else ():
+            self.search.confinement = confinement
+            for kind in self.search.kinds:
+                for pod in [each for each in kind if each.uid not in self._cluster.placed]:
+                    if (seat := self.search.seat_best(pod)) is None:
+                        break
+                    seats.append(seat)
+        return seats
+
+    def clear(self, rights: Rights) -> tuple[dict[Pod, str], list[Pod]] | None:
+        """Nodes for the members, and the pods that must first leave. Changes nothing."""
+        if not (self._cluster.nodes.lowest_priority[self._cluster.nodes.present] < rights.below).any():
+            return None
+        for confinement in self._confinements(evicting=True):
+            self.search.confinement = confinement
+            with self._cluster.trial():
+                cleared = clear(self._cluster, self._placer, self.search, self._need, rights)
+                if cleared and cleared[1] and not self._lacking(cleared[0]):
+                    return {seat.pod: seat.host.name for seat in cleared[0]}, cleared[1]
+        return None
+
+    def shortfall(self) -> Shortfall:
+        cluster, search, findings, hints = self._cluster, self.search, Findings(), self._hints()
+        confined = self._spec.required_topology or self._spec.preferred_topology
+        # The roomiest domain says most about what is lacking.
+        options = self._confinements(evicting=False)
+        search.confinement = max(options, key=self._seats_within) if self._spec.required_topology else None
+        with cluster.trial():
+            seated = {seat.pod for seat in search.in_turn(self._need, search.seat_best)}
+            left = [pod for kind in search.kinds for pod in kind if pod not in seated]
+            if len(seated) < self._need:
+                filters = search.plan(left[0]).named_filters
+                if not findings.find_veto(filters, cluster):
+                    findings.survey(filters, cluster, left[0], cluster.nodes.present.nonzero()[0])
+        hints.extend(findings.hints)
+        lacking, remedy = self._lacking([]), findings.remedy_for(left[0]) if left else None
+        if len(seated) == self._need:
+            detail = f"its members fit, but {lacking or 'not in any order that was tried'}."
+        else:
+            why = (
+                findings.message(cluster.nodes.count)
+                if cluster.nodes.count
+                else "no nodes available to schedule pods."
+            )
+            total, fit = (
+                len(self._standing) + self._need,
+                len(self._standing) + max(len(seated), search.most_placed),
+            )
+            detail = (
+                f"{fit} of {total} members fit. For the rest, {why}"
+                if self.missing
+                else f"its minimum runs. For more, {why}"
+            )
+        if lacking:
+            hints.topics |= dict.fromkeys(_MORE_ROOM, True)
+        alike = search.independent and not (self._wishes or (confined and self._standing))
+        likeness = (
+            (search.likeness, self._need, self._spec, len(self._standing), self._may_preempt)
+            if alike
+            else self._key
+        )
+        veto = findings.hints.veto
+        return Shortfall(
+            veto.condition if veto else UNSCHEDULABLE,
+            f"gang {self._key}: {detail}",
+            hints,
+            likeness,
+            (left[0], remedy) if remedy else None,
+        )
+
+    @property
+    def rights(self) -> Rights | None:
+        """Whom the gang may evict."""
+        return Rights(self.priority, self._key) if self._may_preempt else None
+
+    @property
+    def _may_preempt(self) -> bool:
+        samples = [kind[0] for kind in self.search.kinds]
+        return all(pod.shape.may_preempt for pod in self._members) and all(
+            self.search.plan(pod).profile.preemption for pod in samples
+        )
+
+    def _confinements(self, evicting: bool) -> list[Filter | None]:
+        return confinements(self._cluster, self.search, self._spec, self._standing, self._need, evicting)
+
+    def _seats_within(self, confinement: Filter | None) -> int:
+        self.search.confinement = confinement
+        with self._cluster.trial():
+            return len(self.search.in_turn(self._need, self.search.seat_tightest))
+
+    def _lacking(self, seats: list[Seat]) -> str:
+        """What the cluster as a whole has too little of for the gang to start."""
+        table = self._cluster.nodes
+        for name, wanted in self._spec.min_resources if self.missing and not self._standing else ():
+            free = int(np.sum(table.resource(name).free[table.present].clip(0), dtype=object))
+            free += sum(seat.pod.shape.requests.amount(name) for seat in seats)
+            # Nodes' totals say nothing of a resource that devices serve.
+            if free < wanted and name not in self._cluster.devices.class_for:
+                unit = "m" if name == CPU else ""
+                return f"minResources asks for {wanted}{unit} of {name} and the cluster has {free}{unit} free"
+        return ""
+
+    def _hints(self) -> Hints:
+        """Any rule of any member may have steered the search, whether or not it refused the last one."""
+        hints, everything = Hints(), Selection(self._cluster)
+        hints.topics |= dict.fromkeys(_MORE_ROOM, False)
+        for kind in () if self.search.independent else self.search.kinds:
+            for plugin, rule in self._planner.plan(kind[0].shape).named_filters:
+                for reason, _ in rule.refusals(everything) if rule.reads is Reads.CLUSTER else ():
+                    hints.note(plugin, rule, reason)
+            # One member's anti-affinity may repel another, and so depends on how nodes are grouped.
+            hints.topics[Happening.NODE_LABELS] = True
+        return hints

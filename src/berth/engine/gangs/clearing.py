@@ -1,0 +1,65 @@
+"""Finds the pods that stand between a gang and its nodes, for preemption or for a reservation."""
+
+from collections.abc import Callable
+
+from berth.engine import preemption
+from berth.engine.findings import Findings
+from berth.engine.gangs.search import Search, Seat
+from berth.engine.placement import Placer
+from berth.engine.victims import Evictions
+from berth.model.pod import Pod
+from berth.state.cluster import Cluster
+
+#: How many nodes are compared for each member that needs victims.
+_CANDIDATES = 32
+
+
+def clear(
+    cluster: Cluster, placer: Placer, search: Search, need: int, rights: preemption.Rights
+) -> tuple[list[Seat], list[Pod]] | None:
+    """Seats `need` members, removing whom it must. For use inside a trial that is then undone."""
+    evictions = Evictions(cluster)
+
+    def seat(pod: Pod) -> Seat | None:
+        if found := search.seat_tightest(pod):
+            return found
+        plan, findings = search.plan(pod), Findings()
+        if findings.find_veto(plan.named_filters, cluster):
+            return None
+        _, rows = findings.survey(plan.named_filters, cluster, pod, cluster.nodes.present.nonzero()[0])
+        options = preemption.candidates(cluster, pod, plan.named_filters, rows, _CANDIDATES, findings, rights)
+        best = min(options, key=lambda each: each.cost, default=None)
+        if best is None:
+            return None
+        evictions.take(best.victims, keep_gangs_whole=rights.keeps_gangs_whole)
+        return search.seat(pod, best.host.row) if placer.fits(pod, search.plan(pod), best.host.row) else None
+
+    seats = search.in_turn(need, seat)
+    if len(seats) < need:
+        return None
+    evictions.spare(_still_fits(cluster, placer, search, seats))
+    return seats, evictions.victims
+
+
+def _still_fits(
+    cluster: Cluster, placer: Placer, search: Search, seats: list[Seat]
+) -> Callable[[list[Pod]], bool]:
+    by_row: dict[int, list[Seat]] = {}
+    for seat in seats:
+        by_row.setdefault(seat.host.row, []).append(seat)
+
+    def fits(seat: Seat) -> bool:
+        with cluster.trial():
+            cluster.remove(seat.pod.uid)
+            for step in seat.steps:
+                cluster.pledge(step, -1)
+            return placer.fits(seat.pod, search.plan(seat.pod), seat.host.row)
+
+    def check(returned: list[Pod]) -> bool:
+        beside = [
+            seat for row in {cluster.placed[pod.uid].row for pod in returned} for seat in by_row.get(row, ())
+        ]
+        far_reaching = not search.independent or any(pod.shape.anti_affinity for pod in returned)
+        return all(map(fits, beside)) and (not far_reaching or all(map(fits, seats)))
+
+    return check

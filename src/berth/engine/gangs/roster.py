@@ -1,0 +1,117 @@
+"""Keeps track of gangs and their members."""
+
+from collections.abc import Container
+
+from berth.dialects.coscheduling import FinishedMember, gang_key
+from berth.engine.actions import ShowGang
+from berth.engine.gangs.gang import Gang
+from berth.model.base import InputError
+from berth.model.gangs import GangDefinition
+from berth.model.pod import Pod
+from berth.model.shape import DEFAULT_SCHEDULER
+from berth.state.cluster import Cluster
+
+
+class Roster:
+    def __init__(self, cluster: Cluster, profiles: Container[str], stirred: dict[str, None]) -> None:
+        """The keys of gangs that should be looked at again are added to `stirred`."""
+        self.gangs: dict[str, Gang] = {}
+        #: The gang of each finished member, by UID.
+        self.finished: dict[str, str] = {}
+        #: Why no definition can be read, if none can.
+        self.unreadable = ""
+        self.recounted: dict[str, None] = {}
+        self._gang_of: dict[str, str] = {}
+        self._ledger = cluster.gangs
+        self._profiles = profiles
+        self._stirred = stirred
+
+    def define(self, key: str, definition: GangDefinition | None) -> None:
+        gang = self._gang(key)
+        before = gang.spec, gang.fault
+        if (
+            definition is None
+            or gang.definition is None
+            or definition.metadata.uid != gang.definition.metadata.uid
+        ):
+            gang.announced = None
+        gang.definition, gang.spec, gang.fault = definition, None, ""
+        self._ledger.specs.pop(key, None)
+        try:
+            if definition:
+                self._ledger.specs[key] = gang.spec = definition.gang()
+        except InputError as error:
+            gang.fault = str(error)
+        if (gang.spec, gang.fault) != before:
+            self._stirred[key] = None
+
+    def set_unreadable(self, why: str) -> None:
+        if why != self.unreadable:
+            self.unreadable = why
+            self._stirred.update(dict.fromkeys(self.gangs))
+
+    def observe(self, pod: Pod) -> None:
+        if self._gang_of.get(pod.uid, pod.shape.gang) != pod.shape.gang:
+            self.forget(pod.uid)
+        if not pod.shape.gang or pod.uid in self.finished:
+            return
+        gang = self._gang(pod.shape.gang)
+        old, gang.members[pod.uid] = gang.members.get(pod.uid), pod
+        self._gang_of[pod.uid] = gang.key
+        gang.set_phase(pod.uid, pod.phase)
+        gang.ours |= pod.shape.scheduler_name in self._profiles
+        if (
+            old is None
+            or old.shape is not pod.shape
+            or (old.gates, old.terminating) != (pod.gates, pod.terminating)
+        ):
+            self._stirred[gang.key] = None
+
+    def forget(self, uid: str) -> None:
+        if key := self._gang_of.pop(uid, None):
+            gang = self._gang(key)
+            del gang.members[uid]
+            if uid not in self.finished:
+                gang.set_phase(uid, None)
+            self._stirred[key] = None
+
+    def finish(self, uid: str, member: FinishedMember | None) -> None:
+        """None once the finished pod is deleted."""
+        key = gang_key(member.metadata) if member else ""
+        if (old := self.finished.pop(uid, key)) != key:
+            self._set_finished(old, uid, None)
+        if member and key:
+            self.finished[uid] = key
+            self._set_finished(key, uid, member.status.phase)
+            self.gangs[key].ours |= (member.spec.scheduler_name or DEFAULT_SCHEDULER) in self._profiles
+
+    def announcements(self) -> list[ShowGang]:
+        """Only a change in Berth's own count is announced, so it cannot fight a controller that disagrees."""
+        actions = []
+        for gang in [self.gangs[key] for key in self.recounted]:
+            if (
+                gang.ours
+                and gang.definition
+                and gang.spec
+                and gang.announced != (now := (gang.headcount, gang.spec))
+            ):
+                actions.append(ShowGang(gang.definition, gang.headcount, first=gang.announced is None))
+                gang.announced = now
+            if not (gang.definition or gang.phases or gang.members or gang.entry):
+                del self.gangs[gang.key]
+        self.recounted.clear()
+        return actions
+
+    def _set_finished(self, key: str, uid: str, phase: str | None) -> None:
+        gang = self._gang(key)
+        gang.set_phase(uid, phase)
+        self._ledger.succeeded.pop(key, None)
+        if succeeded := gang.in_phase["Succeeded"]:
+            self._ledger.succeeded[key] = succeeded
+        self._stirred[key] = None
+
+    def _gang(self, key: str) -> Gang:
+        self.recounted[key] = None
+        if key not in self.gangs:
+            self.gangs[key] = Gang(key)
+        return self.gangs[key]
