@@ -8,6 +8,9 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import yaml
 
 from berth.sandbox.binaries import binary
 from berth.sandbox.plane import LOOPBACK, Child, ControlPlane, free_port
@@ -19,6 +22,7 @@ CLUSTER_SCOPED = {
     "ResourceSlice", "CustomResourceDefinition",
     "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding",
 }  # fmt: skip
+DEPLOY = Path(__file__).parents[2] / "deploy"
 SCHEDULER_USER = "system:kube-scheduler"
 
 
@@ -26,13 +30,17 @@ class RefusedError(Exception):
     pass
 
 
-def eventually(condition, seconds=30):
+def eventually(condition, seconds=30, every=0.02):
     """The condition's value, once it is true."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still false after {seconds} s"
-        time.sleep(0.02)
+        time.sleep(every)
     return value
+
+
+def shipped(name):
+    return list(yaml.safe_load_all((DEPLOY / name).read_text()))
 
 
 def collection(manifest):

@@ -82,6 +82,8 @@ class Judge:
             map(findings.remedy_for, (e.pod for e in group.entries) if findings.remedies else ())
         ):
             return None
+        if cluster.gangs.reserved_for not in group.reasons and self._kept_out_by_reservation(plan, asked):
+            return None
         may_preempt = plan.profile.preemption and pod.shape.may_preempt and not group.nominated
         if len(admitting) or (
             may_preempt and preemption.could_help(cluster, pod, filters, resolvable, findings)
@@ -141,14 +143,16 @@ class Judge:
             remarks = [] if refusal.candidate else [*remarks, f"preemption: {dry_run.message(len(rows))}"]
         if remarks and refusal.reason == UNSCHEDULABLE:
             refusal.message += f" {', '.join(remarks)}"
-        if cluster.gangs.reserved_for and not veto and self._kept_out_by_reservation(plan):
+        if not veto and self._kept_out_by_reservation(plan, rows):
             refusal.message += f" Room that it would fit is reserved for gang {cluster.gangs.reserved_for}."
             refusal.reasons |= {cluster.gangs.reserved_for}
         return refusal
 
-    def _kept_out_by_reservation(self, plan: Plan) -> bool:
+    def _kept_out_by_reservation(self, plan: Plan, among: Ints) -> bool:
         cluster = self._cluster
-        rows = cluster.held_rows.rows
+        if not cluster.gangs.reserved_for:
+            return False
+        rows = np.intersect1d(cluster.held_rows.rows, among)
         admitted = admitted_by(plan.filters, Selection(cluster, rows), cluster.nodes.present[rows])
         holders = (pod for row in rows[admitted].tolist() for pod in cluster.nodes.hosts[row].held.values())
         return any(pod.shape.gang == cluster.gangs.reserved_for for pod in holders)

@@ -15,6 +15,9 @@ class Evictions:
         #: Each victim's node. Those in one unit go or stay together.
         self._units: list[dict[Pod, str]] = []
 
+    def __len__(self) -> int:
+        return len(self._units)
+
     @property
     def victims(self) -> list[Pod]:
         return [pod for unit in self._units for pod in unit]

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -65,7 +66,7 @@ class Attempt:
 
     def place(self) -> list[Seat] | None:
         """The minimum, or one member if that is in place."""
-        if self._lacking([]):
+        if self._lacking():
             return None
         for confinement in self._confinements(evicting=False):
             self.search.confinement = confinement
@@ -90,11 +91,12 @@ class Attempt:
         """Nodes for the members, and the pods that must first leave. Changes nothing."""
         if not (self._cluster.nodes.lowest_priority[self._cluster.nodes.present] < rights.below).any():
             return None
-        for confinement in self._confinements(evicting=True):
+        orders = (False, True) if len(self.search.kinds) > 1 else (False,)
+        for confinement, backwards in product(self._confinements(evicting=True), orders):
             self.search.confinement = confinement
             with self._cluster.trial():
-                cleared = clear(self._cluster, self._placer, self.search, self._need, rights)
-                if cleared and cleared[1] and not self._lacking(cleared[0]):
+                cleared = clear(self._cluster, self._placer, self.search, self._need, rights, backwards)
+                if cleared and cleared[1] and not self._lacking():
                     return {seat.pod: seat.host.name for seat in cleared[0]}, cleared[1]
         return None
 
@@ -112,7 +114,7 @@ class Attempt:
                 if not findings.find_veto(filters, cluster):
                     findings.survey(filters, cluster, left[0], cluster.nodes.present.nonzero()[0])
         hints.extend(findings.hints)
-        lacking, remedy = self._lacking([]), findings.remedy_for(left[0]) if left else None
+        lacking, remedy = self._lacking(), findings.remedy_for(left[0]) if left else None
         if len(seated) == self._need:
             detail = f"its members fit, but {lacking or 'not in any order that was tried'}."
         else:
@@ -167,12 +169,11 @@ class Attempt:
         with self._cluster.trial():
             return len(self.search.in_turn(self._need, self.search.seat_tightest))
 
-    def _lacking(self, seats: list[Seat]) -> str:
+    def _lacking(self) -> str:
         """What the cluster as a whole has too little of for the gang to start."""
         table = self._cluster.nodes
         for name, wanted in self._spec.min_resources if self.missing and not self._standing else ():
             free = int(np.sum(table.resource(name).free[table.present].clip(0), dtype=object))
-            free += sum(seat.pod.shape.requests.amount(name) for seat in seats)
             # Nodes' totals say nothing of a resource that devices serve.
             if free < wanted and name not in self._cluster.devices.class_for:
                 unit = "m" if name == CPU else ""

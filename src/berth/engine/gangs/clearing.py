@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from berth.engine import preemption
 from berth.engine.findings import Findings
-from berth.engine.gangs.search import Search, Seat
+from berth.engine.gangs.search import MAX_PLACEMENTS, Search, Seat
 from berth.engine.placement import Placer
 from berth.engine.victims import Evictions
 from berth.model.pod import Pod
@@ -15,9 +15,9 @@ _CANDIDATES = 32
 
 
 def clear(
-    cluster: Cluster, placer: Placer, search: Search, need: int, rights: preemption.Rights
+    cluster: Cluster, placer: Placer, search: Search, need: int, rights: preemption.Rights, backwards: bool
 ) -> tuple[list[Seat], list[Pod]] | None:
-    """Seats `need` members, removing whom it must. For use inside a trial that is then undone."""
+    """Seats for `need` members, and their victims, whom it removes. For use inside a trial."""
     evictions = Evictions(cluster)
 
     def seat(pod: Pod) -> Seat | None:
@@ -34,10 +34,22 @@ def clear(
         evictions.take(best.victims, keep_gangs_whole=rights.keeps_gangs_whole)
         return search.seat(pod, best.host.row) if placer.fits(pod, search.plan(pod), best.host.row) else None
 
-    seats = search.in_turn(need, seat)
+    def fits_elsewhere(_: list[Pod]) -> bool:
+        with cluster.trial():
+            others = search.in_turn(need, search.seat_tightest)
+        if len(others) == need:
+            seats[:] = others
+        return len(others) == need
+
+    seats = search.in_turn(need, seat, backwards)
     if len(seats) < need:
         return None
     evictions.spare(_still_fits(cluster, placer, search, seats))
+    for each in seats:
+        search.unseat(each)
+    if 1 < need * len(evictions) <= MAX_PLACEMENTS:
+        # A gang that is lost whole, or a large victim, may leave room that makes earlier victims needless.
+        evictions.spare(fits_elsewhere)
     return seats, evictions.victims
 
 
@@ -50,9 +62,7 @@ def _still_fits(
 
     def fits(seat: Seat) -> bool:
         with cluster.trial():
-            cluster.remove(seat.pod.uid)
-            for step in seat.steps:
-                cluster.pledge(step, -1)
+            search.unseat(seat)
             return placer.fits(seat.pod, search.plan(seat.pod), seat.host.row)
 
     def check(returned: list[Pod]) -> bool:

@@ -123,7 +123,7 @@ class Gangs:
     def probe(self, group: Group, rows: set[int] | None) -> Hints | None:
         """None if the change could help. Any new way to place a gang must use one of the rows."""
         cluster, gang = self._cluster, self.roster.gangs[group.first.pod.shape.gang]
-        if rows is None or (gang.victims and not gang.victims & cluster.placed.keys()):
+        if rows is None or (gang.victims and not (self._victims_leaving(gang) and self._crowded_out(gang))):
             return None
         present = np.array([row for row in sorted(rows) if cluster.nodes.present[row]], np.int64)
         held = [
@@ -200,15 +200,23 @@ class Gangs:
         self.roster.recounted[gang.key] = None
 
     def _awaits_victims(self, gang: Gang, nominated: list[Host]) -> bool:
-        cluster = self._cluster
         if gang is self.reservation.gang or not nominated or not all(host.node for host in nominated):
             return False
         # After a restart, the victims are known only by their conditions.
         gang.victims |= {pod.uid for host in nominated for pod in host.pods.values() if pod.preempted}
+        return self._victims_leaving(gang)
+
+    def _victims_leaving(self, gang: Gang) -> bool:
+        cluster = self._cluster
         return any(
             uid in cluster.doomed or (uid in cluster.placed and cluster.placed[uid].pods[uid].terminating)
             for uid in gang.victims
         )
+
+    def _crowded_out(self, gang: Gang) -> bool:
+        """Whether a node that the gang is nominated to still has one of its victims."""
+        hosts = (self._cluster.holds.get(uid) for uid in gang.members)
+        return any(host and not gang.victims.isdisjoint(host.pods) for host in hosts)
 
     def _refuse(
         self, gang: Gang, shortfall: Shortfall, clearing: Clearing | None, awaits_victims: bool, now: float

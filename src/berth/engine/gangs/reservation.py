@@ -18,7 +18,7 @@ class Reservation:
         self.gang: Gang | None = None
         self.due = math.inf
         self._cluster = cluster
-        self._after = after or math.inf
+        self.after = after or math.inf
         self._held: list[str] = []
         self._in_the_way: list[str] = []
 
@@ -30,7 +30,7 @@ class Reservation:
         if self.gang:
             remaining = [uid for uid in self._in_the_way if uid in self._cluster.placed]
             if len(remaining) < len(self._in_the_way):
-                self._in_the_way, self.due = remaining, now + self._after
+                self._in_the_way, self.due = remaining, now + self.after
             else:
                 # What is in the way may be services, which never finish.
                 self._back_off(self.gang, now)
@@ -53,13 +53,13 @@ class Reservation:
 
     def _begin(self, gang: Gang, cleared: Clearing, now: float) -> None:
         nodes, in_the_way = cleared
-        self.gang, self.due, self._cluster.gangs.reserved_for = gang, now + self._after, gang.key
+        self.gang, self.due, self._cluster.gangs.reserved_for = gang, now + self.after, gang.key
         self._held, self._in_the_way = [pod.uid for pod in nodes], [pod.uid for pod in in_the_way]
         for pod, node in nodes.items():
             self._cluster.hold(pod, node)
 
     def _back_off(self, gang: Gang, now: float) -> None:
-        gang.reserve_not_before = now + self._after * 2 ** min(
+        gang.reserve_not_before = now + self.after * 2 ** min(
             gang.reservations_lapsed, _MAX_BACKOFF_DOUBLINGS
         )
         gang.reservations_lapsed += 1
@@ -68,7 +68,7 @@ class Reservation:
         return (
             math.inf
             if gang.starving_since is None
-            else max(gang.starving_since + self._after, gang.reserve_not_before)
+            else max(gang.starving_since + self.after, gang.reserve_not_before)
         )
 
 

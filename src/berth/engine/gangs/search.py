@@ -94,6 +94,11 @@ class Search:
             cluster.pledge(step, 1)
         return Seat(pod, host, steps)
 
+    def unseat(self, seat: Seat) -> None:
+        self._cluster.remove(seat.pod.uid)
+        for step in seat.steps:
+            self._cluster.pledge(step, -1)
+
     def seat_best(self, pod: Pod, wish: int | None = None) -> Seat | None:
         plan = self.plan(pod)
         if wish is not None and self._placer.fits(pod, plan, wish):

@@ -1,0 +1,79 @@
+import json
+
+import pytest
+
+from tests.support import objects as o
+from tests.support.live import SCHEDULER_USER, address, eventually, shipped
+
+CRD, RIGHTS = shipped("podgroup-crd.yaml"), shipped("gang-rights.yaml")
+COSCHEDULING = {
+    "schedulerName": "scheduler-plugins-scheduler",
+    "plugins": {
+        "multiPoint": {"enabled": [{"name": "Coscheduling"}]},
+        "queueSort": {"enabled": [{"name": "Coscheduling"}], "disabled": [{"name": "*"}]},
+    },
+    **o.profile(Coscheduling={"permitWaitingTimeSeconds": 1, "podGroupBackoffSeconds": 3}),
+}
+
+
+@pytest.fixture
+def gangs(api):
+    api.create(*CRD, *RIGHTS)
+    eventually(lambda: not api.refusal("GET", "/apis/scheduling.x-k8s.io/v1alpha1/podgroups"))
+    return api
+
+
+def test_labelled_pods_wait_for_the_kind_and_the_rights_and_say_so(own_api):
+    api = own_api()
+    api.create(o.node("n"), *o.members("g", 2), o.pod("lone"))
+    api.berth().ready()
+    eventually(lambda: "may not list and watch podgroups" in api.condition("g-0").get("message", ""))
+    assert (api.condition("g-0")["reason"], api.bound()) == ("WaitingForGang", {"lone": "n"})
+    api.create(*RIGHTS)
+    eventually(lambda: "does not serve podgroups" in api.condition("g-0")["message"])
+    api.create(*CRD)
+    eventually(lambda: not api.refusal("POST", address(o.pod_group("", 2)), o.pod_group("g", 2)))
+    eventually(lambda: len(api.bound()) == 3)
+
+
+def test_keeps_the_status_and_runs_a_replacement_after_a_restart(gangs):
+    api, group, (first, second, replacement) = gangs, o.pod_group("g", 2), o.members("g", 3, "3")
+
+    def status(**expected):
+        eventually(lambda: expected.items() <= api.get(group).get("status", {}).items())
+
+    def set_phase(pod, phase):
+        api.call("PATCH", f"{address(pod)}/status", {"status": {"phase": phase}})
+
+    api.create(o.node("a"), group, first)
+    berth = api.berth()
+    status(phase="Pending")
+    api.create(second)
+    status(phase="Scheduling")
+    for name in ("g-0", "g-1"):
+        eventually(lambda name=name: api.condition(name).get("reason") == "Unschedulable")
+    api.create(o.node("b"))
+    eventually(lambda: len(api.bound()) == 2)
+    set_phase(first, "Running")
+    set_phase(second, "Succeeded")
+    status(phase="Running", running=1, succeeded=1)
+    berth.kill()
+    api.delete(first)
+    api.create(replacement)
+    api.berth()
+    eventually(lambda: "g-2" in api.bound())
+    set_phase(replacement, "Succeeded")
+    status(phase="Finished", running=0, succeeded=2)
+
+
+def test_takes_a_coscheduling_configuration_and_gives_up_on_a_denied_member(gangs, proxy, tmp_path):
+    api, named = gangs, {"schedulerName": COSCHEDULING["schedulerName"]}
+    (config := tmp_path / "config.json").write_text(json.dumps(o.configuration(profiles=[COSCHEDULING])))
+    proxy.meddle = lambda _, path: 403 if path.endswith("/g-1/binding") else None
+    api.create(o.node("n", "2"), *o.gang("g", 2, **named))
+    berth = api.berth(f"--config={config}", kubeconfig=api.plane.kubeconfig(SCHEDULER_USER, proxy.url))
+    eventually(api.bound)
+    api.create(o.pod("rival", **named))
+    eventually(lambda: set(api.bound()) == {"g-0", "rival"})
+    assert any("injected" in each["note"] for each in api.events("g-1"))
+    assert berth.logged("podGroupBackoffSeconds")
