@@ -9,11 +9,11 @@ from tests.support import objects as o
 from tests.support.core import Core
 from tests.support.live import Api, eventually
 
-NODES, GANGS, PODS = 5000, 5000, 3000
+NODES, GANGS, PODS = 5000, 5000, 1000
 
 
 def waiting_gangs():
-    gpus = [o.node(f"gpu{index}", "64", extra={o.GPU: "8"}) for index in range(3)]
+    gpus = [o.node(f"gpu{index}", "8", extra={o.GPU: "8"}) for index in range(3)]
     mixes = {
         "of one kind": lambda _: "2",
         "of 100 kinds": lambda index: f"{2000 + index % 100}m",
@@ -27,7 +27,7 @@ def waiting_gangs():
             busy.add(*o.gang(f"g{index}", 4, cpu(index), extra={o.GPU: "8"}))
         to_rest(busy)
         assert not busy.cluster.placed
-        without, beside = best_of_alternating(5, lambda: churn(idle, pods), lambda c=busy: churn(c, pods))
+        without, beside = best_of_alternating(25, lambda: churn(idle, pods), lambda c=busy: churn(c, pods))
         print(f"{GANGS:,} waiting gangs, {mix}: other pods take {beside / without:.2f} times as long")
 
 

@@ -212,3 +212,16 @@ def test_one_freed_slot_costs_few_attempts_however_many_alike_gangs_wait():
     core.delete("Pod", "p")
     assert set(core.bindings()) == {"g0-0", "g0-1"}
     assert core.attempts == 2
+
+
+def test_freed_room_that_is_too_little_in_all_costs_no_attempt():
+    occupants = [o.pod(f"p{index}", "4", nodeName=f"n{index}") for index in range(3)]
+    gangs = [*o.gang("small", 3, "3"), *o.gang("large", 3, "4"), *o.gang("wide", 10, "1")]
+    core = Core(*nodes("4", "4", "4"), *occupants, *gangs)
+    core.run()
+    for name in ("p0", "p1"):
+        core.delete("Pod", name)
+        core.run()
+    assert core.attempts == 3
+    core.delete("Pod", "p2")
+    assert set(core.bindings()) == {"small-0", "small-1", "small-2"}

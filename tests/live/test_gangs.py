@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support import objects as o
-from tests.support.live import SCHEDULER_USER, address, eventually, shipped
+from tests.support.live import SCHEDULER_USER, address, collection, eventually, shipped
 
 CRD, RIGHTS = shipped("podgroup-crd.yaml"), shipped("gang-rights.yaml")
 COSCHEDULING = {
@@ -32,7 +32,7 @@ def test_labelled_pods_wait_for_the_kind_and_the_rights_and_say_so(own_api):
     api.create(*RIGHTS)
     eventually(lambda: "does not serve podgroups" in api.condition("g-0")["message"])
     api.create(*CRD)
-    eventually(lambda: not api.refusal("POST", address(o.pod_group("", 2)), o.pod_group("g", 2)))
+    eventually(lambda: not api.refusal("POST", collection(o.pod_group("g", 2)), o.pod_group("g", 2)))
     eventually(lambda: len(api.bound()) == 3)
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+from berth.engine.appetites import Appetite
 from berth.engine.holds import with_holds
 from berth.engine.planner import NamedFilters
 from berth.framework.plugin import Filter, Reads, Reason, Remedy
@@ -18,7 +19,7 @@ from berth.state.steps import Step
 class Hints:
     """What a refused pod waits for."""
 
-    __slots__ = ("plugins", "topics", "veto")
+    __slots__ = ("appetites", "plugins", "topics", "veto")
 
     def __init__(self) -> None:
         #: Every node is refused by at least one of these.
@@ -26,6 +27,14 @@ class Hints:
         #: True for a topic that can help on other nodes than the one where it happened.
         self.topics: dict[Topic, bool] = {Happening.NODE_ADDED: False}
         self.veto: Reason | None = None
+        #: If there are any, freed room is of no help unless it serves one of them.
+        self.appetites: frozenset[Appetite] = frozenset()
+
+    def crave(self, *appetites: Appetite) -> None:
+        if self.topics.get(Happening.ROOM_FREED) is False and all(each.amounts for each in appetites):
+            self.appetites = frozenset(appetites)
+            # Room that was passed over as too small may grow, or its resource come from devices.
+            self.topics = {Happening.NODE_ALLOCATABLE: False, Happening.DEVICE_CLASSES: False} | self.topics
 
     def note(self, plugin: str, rule: Filter, reason: Reason) -> None:
         self.plugins.add(plugin)

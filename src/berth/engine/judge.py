@@ -1,12 +1,14 @@
 """For a pod that fits nowhere: why not, whether preemption helps, and whether a change has helped."""
 
 import contextlib
+import math
 from dataclasses import dataclass
 from random import Random
 
 import numpy as np
 
 from berth.engine import preemption
+from berth.engine.appetites import Appetite
 from berth.engine.entry import Entry
 from berth.engine.findings import Findings, Hints
 from berth.engine.placement import Placer
@@ -19,6 +21,7 @@ from berth.model.pod import Pod
 from berth.model.shape import Shape
 from berth.state.cluster import Cluster
 from berth.state.columns import Ints
+from berth.state.news import Happening
 from berth.state.selection import Selection
 from berth.state.steps import Step
 
@@ -58,6 +61,8 @@ class Judge:
 
     def refuse(self, entry: Entry, plan: Plan) -> Refusal:
         refusal = self._diagnose(entry, plan)
+        if not (refusal.candidate or entry.pod.uid in self._cluster.holds):
+            refusal.hints.crave(_appetite(entry.pod, plan))
         self.preemption_attempts += plan.profile.preemption is not None
         personal = entry.evicting or entry.pod.uid in self._cluster.holds or entry.pod.shape.claims.devices
         if not (refusal.candidate or personal):
@@ -89,6 +94,10 @@ class Judge:
             may_preempt and preemption.could_help(cluster, pod, filters, resolvable, findings)
         ):
             return None
+        if group.hints.appetites:
+            # The appetite changes when a DeviceClass takes over a resource.
+            findings.hints.topics.setdefault(Happening.ROOM_FREED, False)
+            findings.hints.crave(_appetite(pod, plan))
         return findings.hints
 
     def probe_nominee(self, entry: Entry) -> Hints | None:
@@ -200,6 +209,11 @@ class Judge:
                     evictions.spare(lambda _: self._placer.fits(pod, plan, best.host.row))
                     best.victims = evictions.victims
         return best
+
+
+def _appetite(pod: Pod, plan: Plan) -> Appetite:
+    evicts = plan.profile.preemption and pod.shape.may_preempt
+    return Appetite(plan.takes, below=pod.shape.priority if evicts else -math.inf)
 
 
 def _remark_on_claims(pod: Pod, refusal: Refusal, cluster: Cluster) -> str:

@@ -52,7 +52,7 @@ class Pending:
         #: Every pod of ours that is not known to be bound, by UID.
         self.entries: dict[str, Entry] = {}
         self.queue = SchedulingQueue(timing)
-        self.room = WaitingRoom(cluster.namespaces)
+        self.room = WaitingRoom(cluster)
         #: Pods that the sweep found a place for. Each one shows a missing hint.
         self.rescued = 0
         self.next_sweep = 0.0
@@ -139,18 +139,19 @@ class Pending:
     def relabelled(self, entry: Entry, now: float) -> None:
         """A waiting pod's shape has changed by its labels alone, which seldom helps it."""
         before = self.room.group_of[entry]
+        hints = before.hints
         self.stop_waiting(entry, now)
         group = self.room.join(entry, (entry.pod.shape, before.nominated), before.nominated)
         if len(group.entries) == 1:
             group.reasons = before.reasons
-            self.room.add_hints(group, before.hints)
+            self.room.add_hints(group, hints)
         self._reconsider(group, None, now, "PodUpdateLabel")
 
     def review(self, now: float) -> None:
         """Wake the pods that the latest changes could help."""
         news, self._cluster.news = self._cluster.news, News()
         self._news_at = now
-        if not self.room.groups:
+        if not (self.room.groups and (news.rows or news.objects or self.room.follows_pods)):
             return
         cause = _cause(news)
         for row in set().union(*news.rows.values()) if self._cluster.holds else ():

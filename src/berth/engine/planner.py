@@ -11,6 +11,7 @@ import numpy as np
 from berth.framework.plugin import Filter, Reads, Scorer
 from berth.framework.profile import Profile
 from berth.model.claims import NO_CLAIMS
+from berth.model.resources import Amounts
 from berth.model.shape import Shape
 from berth.state.cluster import Cluster
 from berth.state.columns import Cache, Floats, Mask, Rows
@@ -80,6 +81,10 @@ class Plan:
     cluster_filters: list[Filter]
     cluster_scorers: list[Weighted]
     local_rules: "_Key"
+
+    @property
+    def takes(self) -> Amounts:
+        return next(filter(None, (rule.takes() for rule in self.filters)), ())
 
 
 class _Key:

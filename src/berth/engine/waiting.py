@@ -4,13 +4,17 @@ Alike pods wait as one group. When a change may help the group, only its first p
 The next follows when the scout finds a place, so one freed slot costs two attempts however many wait.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator
 
+from berth.engine.appetites import AppetiteIndex
 from berth.engine.entry import Entry
 from berth.engine.findings import Hints
-from berth.model.selectors import Labels
+from berth.state.cluster import Cluster
 from berth.state.indexes import IdentityIndex, QueryIndex
-from berth.state.news import News, PodArrived, PodLeft, RepellerLeft, Topic
+from berth.state.news import Happening, News, PodArrived, PodLeft, RepellerLeft, Topic
+
+_NO_HINTS = Hints()
+_NO_HINTS.topics.clear()
 
 
 class Group:
@@ -23,8 +27,7 @@ class Group:
         #: In order of arrival. The scout stays listed while it is out.
         self.entries: dict[Entry, None] = {}
         self.scout: Entry | None = None
-        self.hints = Hints()
-        self.hints.topics.clear()
+        self.hints = _NO_HINTS
         #: The reasons in the message that its pods were given.
         self.reasons: frozenset[str] = frozenset()
 
@@ -33,14 +36,24 @@ class Group:
         return next(iter(self.entries))
 
 
+def _subscriptions(hints: Hints) -> set[Topic]:
+    return hints.topics.keys() - ({Happening.ROOM_FREED} if hints.appetites else set())
+
+
 class WaitingRoom:
-    def __init__(self, namespaces: Mapping[str, Labels]) -> None:
+    def __init__(self, cluster: Cluster) -> None:
+        namespaces = cluster.namespaces
         self.groups: dict[Hashable, Group] = {}
         self.group_of: dict[Entry, Group] = {}
         self._subscribers: dict[Topic, dict[Group, None]] = {}
         self._arrivals: QueryIndex[Topic] = QueryIndex(namespaces)
         self._departures: QueryIndex[Topic] = QueryIndex(namespaces)
         self._repelled = IdentityIndex(namespaces)
+        self._hungry: AppetiteIndex[Group] = AppetiteIndex(cluster.nodes)
+
+    @property
+    def follows_pods(self) -> bool:
+        return bool(self._arrivals or self._departures)
 
     def join(self, entry: Entry, key: Hashable, nominated: bool) -> Group:
         group = self.groups.get(key)
@@ -57,7 +70,7 @@ class WaitingRoom:
             return None
         del group.entries[entry]
         if not group.entries:
-            self._unsubscribe(group, group.hints.topics)
+            self.set_hints(group, _NO_HINTS)
             del self.groups[group.key]
         elif group.scout is entry:
             group.scout = None
@@ -65,8 +78,13 @@ class WaitingRoom:
         return None
 
     def set_hints(self, group: Group, hints: Hints) -> None:
-        self._unsubscribe(group, group.hints.topics.keys() - hints.topics.keys())
-        for topic in hints.topics:
+        before, after = _subscriptions(group.hints), _subscriptions(hints)
+        self._unsubscribe(group, before - after)
+        for appetite in group.hints.appetites - hints.appetites:
+            self._hungry.remove(group, appetite)
+        for appetite in hints.appetites - group.hints.appetites:
+            self._hungry.add(group, appetite)
+        for topic in after - before:
             if topic not in self._subscribers:
                 self._subscribers[topic] = {}
                 self._index(topic)
@@ -78,6 +96,8 @@ class WaitingRoom:
         hints.extend(group.hints)
         hints.extend(more)
         hints.veto = more.veto
+        if appetites := more.appetites or group.hints.appetites:
+            hints.crave(*appetites)
         self.set_hints(group, hints)
 
     def concerned(self, news: News) -> dict[Group, set[int] | None]:
@@ -90,16 +110,20 @@ class WaitingRoom:
                     found[group] = None
                 elif known is not rows:
                     found[group] = known | rows
+        for row in news.rows.get(Happening.ROOM_FREED, ()):
+            for group in self._hungry.served_at(row):
+                if (known := found.get(group, set())) is not None:
+                    found[group] = known | {row}
         return found
 
     def _topics(self, news: News) -> Iterator[tuple[Topic, set[int]]]:
         yield from news.rows.items()
         topics: set[Topic] = {*news.objects}
-        topics |= {topic for pod in news.arrived for topic in self._arrivals.matching(pod)}
-        topics.update(topic for pod in news.left for topic in self._departures.matching(pod))
-        topics.update(
-            RepellerLeft(pod) for term in news.repellers_left for pod in self._repelled.matching(term)
-        )
+        if self.follows_pods:
+            topics.update(topic for pod in news.arrived for topic in self._arrivals.matching(pod))
+            topics.update(topic for pod in news.left for topic in self._departures.matching(pod))
+        for term in news.repellers_left:
+            topics.update(map(RepellerLeft, self._repelled.matching(term)))
         for topic in topics:
             yield topic, set()
 

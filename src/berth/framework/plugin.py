@@ -11,6 +11,7 @@ from enum import Enum, auto
 from typing import ClassVar
 
 from berth.model.pod import Pod
+from berth.model.resources import Amounts
 from berth.model.shape import Shape
 from berth.state.cluster import Cluster
 from berth.state.columns import Floats, Mask
@@ -80,6 +81,10 @@ class Filter(ABC):
         for _, mask in self.refusals(nodes):
             refused = mask if refused is None else refused | mask
         return refused
+
+    def takes(self) -> Amounts:
+        """What a node must have free to pass."""
+        return ()
 
     def confirm(self, feasible: Selection) -> None:
         """Given the nodes that every filter admits, a filter that reads the cluster may raise PluginError."""

@@ -121,6 +121,9 @@ class _Fits(Filter):
     #: Resources that are left to DynamicResources on the nodes that have none of their own.
     delegated: frozenset[str]
 
+    def takes(self) -> Amounts:
+        return tuple([each for each in self.amounts if each[0] not in self.delegated])
+
     def _shortages(self, nodes: Selection) -> list[Mask]:
         shortages = [nodes.free(name) < amount for name, amount in self.amounts]
         for (name, _), short in zip(self.amounts, shortages, strict=True) if self.delegated else ():

@@ -1,11 +1,14 @@
 """One attempt to place a gang: where its members can go, or what stands in the way."""
 
-from collections.abc import Hashable
+import math
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
 
+from berth.engine.appetites import Appetite
 from berth.engine.findings import Findings, Hints
 from berth.engine.gangs.clearing import clear
 from berth.engine.gangs.search import Search, Seat
@@ -39,6 +42,8 @@ class Shortfall:
     hints: Hints
     #: Gangs with equal likeness fit, or do not, together.
     likeness: Hashable
+    #: Room that the cluster has too little of, whatever else stands in the way.
+    short_of: Appetite | None
     remedy: tuple[Pod, Step] | None = None
 
 
@@ -132,8 +137,17 @@ class Attempt:
                 if self.missing
                 else f"its minimum runs. For more, {why}"
             )
-        if lacking:
+        short_of = next((each for each in self._needs() if each.exceeds(cluster.nodes)), None)
+        if short_of:
+            hints = Hints()
+            hints.topics |= dict.fromkeys(_MORE_ROOM, False)
+            hints.crave(short_of)
+        elif lacking:
             hints.topics |= dict.fromkeys(_MORE_ROOM, True)
+        else:
+            hints.crave(
+                *[self._appetite(kind, self._need if len(search.kinds) == 1 else 1) for kind in search.kinds]
+            )
         alike = search.independent and not (self._wishes or (confined and self._standing))
         likeness = (
             (search.likeness, self._need, self._spec, len(self._standing), self._may_preempt)
@@ -146,6 +160,7 @@ class Attempt:
             f"gang {self._key}: {detail}",
             hints,
             likeness,
+            short_of,
             (left[0], remedy) if remedy else None,
         )
 
@@ -154,12 +169,30 @@ class Attempt:
         """Whom the gang may evict."""
         return Rights(self.priority, self._key) if self._may_preempt else None
 
-    @property
+    @cached_property
     def _may_preempt(self) -> bool:
         samples = [kind[0] for kind in self.search.kinds]
         return all(pod.shape.may_preempt for pod in self._members) and all(
             self.search.plan(pod).profile.preemption for pod in samples
         )
+
+    def _appetite(self, kind: list[Pod], count: int) -> Appetite:
+        return Appetite(self.search.plan(kind[0]).takes, count, self._evicts_below)
+
+    @property
+    def _evicts_below(self) -> float:
+        return self.priority if self._may_preempt else -math.inf
+
+    def _needs(self) -> Iterator[Appetite]:
+        for kind in self.search.kinds:
+            yield self._appetite(kind, self._need - (len(self._members) - len(kind)))
+        for name, wanted in self._min_resources():
+            yield Appetite(((name, 1),), wanted, self._evicts_below)
+
+    def _min_resources(self) -> list[tuple[str, int]]:
+        """Nodes' totals say nothing of a resource that devices serve."""
+        wanted = self._spec.min_resources if self.missing and not self._standing else ()
+        return [each for each in wanted if each[0] not in self._cluster.devices.class_for]
 
     def _confinements(self, evicting: bool) -> list[Filter | None]:
         return confinements(self._cluster, self.search, self._spec, self._standing, self._need, evicting)
@@ -172,10 +205,9 @@ class Attempt:
     def _lacking(self) -> str:
         """What the cluster as a whole has too little of for the gang to start."""
         table = self._cluster.nodes
-        for name, wanted in self._spec.min_resources if self.missing and not self._standing else ():
+        for name, wanted in self._min_resources():
             free = int(np.sum(table.resource(name).free[table.present].clip(0), dtype=object))
-            # Nodes' totals say nothing of a resource that devices serve.
-            if free < wanted and name not in self._cluster.devices.class_for:
+            if free < wanted:
                 unit = "m" if name == CPU else ""
                 return f"minResources asks for {wanted}{unit} of {name} and the cluster has {free}{unit} free"
         return ""

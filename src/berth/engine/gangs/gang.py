@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from berth.engine.appetites import Appetite
 from berth.engine.entry import Entry
 from berth.model.gangs import GangDefinition, GangSpec, Headcount
 from berth.model.pod import Pod
@@ -26,6 +27,8 @@ class Gang:
     entry: Entry | None = None
     #: One member of each kind, as of the last attempt.
     samples: list[Pod] = field(default_factory=list)
+    #: Room that the cluster had too little of then.
+    short_of: Appetite | None = None
     #: UIDs of the pods that were evicted for it.
     victims: set[str] = field(default_factory=set)
     #: Since when its minimum has not fitted.

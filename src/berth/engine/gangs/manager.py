@@ -123,6 +123,11 @@ class Gangs:
     def probe(self, group: Group, rows: set[int] | None) -> Hints | None:
         """None if the change could help. Any new way to place a gang must use one of the rows."""
         cluster, gang = self._cluster, self.roster.gangs[group.first.pod.shape.gang]
+        if gang.short_of:
+            still_short = gang.short_of.exceeds(
+                cluster.nodes
+            ) and not cluster.devices.class_for.keys() & dict(gang.short_of.amounts)
+            return Hints() if still_short else None
         if rows is None or (gang.victims and not (self._victims_leaving(gang) and self._crowded_out(gang))):
             return None
         present = np.array([row for row in sorted(rows) if cluster.nodes.present[row]], np.int64)
@@ -238,7 +243,10 @@ class Gangs:
                     self._pending.entries[shortfall.remedy[0].uid], [shortfall.remedy[1]], now
                 )
             )
-        key = gang.key if gang.victims or gang is self.reservation.gang else shortfall.likeness
+        key, gang.short_of = shortfall.likeness, shortfall.short_of
+        if gang.victims or gang is self.reservation.gang:
+            # It must hear of all that happens where it holds room.
+            key, gang.short_of, shortfall.hints.appetites = gang.key, None, frozenset()
         self._pending.park(entry, Refusal(shortfall.reason, shortfall.message, shortfall.hints), now, key)
         self.reservation.expect(gang)
         return [*self._tell(gang, shortfall.reason, shortfall.message), *actions]

@@ -1,0 +1,136 @@
+"""Finds the waiting groups that freed room could be enough for, without asking each of them."""
+
+import math
+import operator
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from berth.model.base import Value
+from berth.model.resources import Amounts
+from berth.state.columns import Floats, Mask, padded
+from berth.state.nodes import Host, NodeTable
+
+T = TypeVar("T")
+
+# Doubles round large amounts. Erring towards more room costs a needless question at worst.
+_ROUNDING = 1 + 1e-9
+
+
+class Appetite(Value):
+    """Room that a pod or gang cannot do without, whatever else it needs."""
+
+    amounts: Amounts
+    #: How many times over, in the whole cluster.
+    count: int = 1
+    #: Pods of a priority below this could be evicted, and so take no room.
+    below: float = -math.inf
+
+    def exceeds(self, table: NodeTable) -> bool:
+        return bool(self.amounts) and self.count > 0 and self.most_served(table) < self.count
+
+    def most_served(self, table: NodeTable) -> float:
+        """No more than this many such pods fit in the cluster."""
+        large_enough = [table.resource(name).capacity >= float(amount) for name, amount in self.amounts]
+        rows = _all(large_enough).nonzero()[0]
+        evicting, served = table.lowest_priority[rows] < self.below, np.full(len(rows), np.inf)
+        for name, amount in self.amounts:
+            columns = table.resource(name)
+            room = np.where(evicting, columns.allocatable[rows], columns.free[rows])
+            np.minimum(served, room * (_ROUNDING / amount), out=served)
+        return float(np.floor(np.maximum(served, 0)).sum())
+
+
+class _Shelf:
+    """The appetites that evict alike and name the same resources, as columns."""
+
+    def __init__(self, names: tuple[str, ...], below: float) -> None:
+        self.slots: dict[Appetite, int] = {}
+        self._names = names
+        self._below = below
+        self._appetites: list[Appetite] = []
+        self._amounts: list[Floats] = [np.zeros(0) for _ in names]
+        self._counts: Floats = np.zeros(0)
+        #: No more than the least that any appetite asks of each resource.
+        self._least = [math.inf] * len(names)
+
+    def add(self, appetite: Appetite) -> None:
+        slot = self.slots[appetite] = len(self._appetites)
+        self._appetites.append(appetite)
+        if slot == len(self._counts):
+            *self._amounts, self._counts = (padded(each, 2 * slot + 8) for each in self._columns)
+        for index, (_, amount) in enumerate(appetite.amounts):
+            self._amounts[index][slot] = amount
+            self._least[index] = min(self._least[index], amount)
+        self._counts[slot] = appetite.count
+
+    def remove(self, appetite: Appetite) -> None:
+        slot, last = self.slots.pop(appetite), self._appetites.pop()
+        if slot < len(self._appetites):
+            self._appetites[slot], self.slots[last] = last, slot
+            for column in self._columns:
+                column[slot] = column[len(self._appetites)]
+
+    def served_at(self, host: Host, table: NodeTable) -> Iterator[Appetite]:
+        room = [host.free(name) for name in self._names]
+        if host.priorities and min(host.priorities) < self._below:
+            evictable = [pod.shape.requests for pod in host.pods.values() if pod.shape.priority < self._below]
+            room = [host.free(name) + sum(each.amount(name) for each in evictable) for name in self._names]
+        if any(map(operator.lt, room, self._least)):
+            return
+        *amounts, counts = (column[: len(self._appetites)] for column in self._columns)
+        fitting = _all(column <= float(free) for column, free in zip(amounts, room, strict=True))
+        yield from (self._appetites[slot] for slot in (fitting & (counts == 1)).nonzero()[0].tolist())
+        slots = (fitting & (counts > 1)).nonzero()[0]
+        while len(slots):
+            # What the cluster has too little of for the smallest, it has too little of for any larger.
+            smallest = slots[np.argmin(sum(column[slots] / column[slots].max() for column in amounts))]
+            served = self._appetites[smallest].most_served(table)
+            if served >= counts[smallest]:
+                yield self._appetites[smallest]
+            larger = _all(column[slots] >= column[smallest] for column in amounts)
+            slots = slots[~(larger & (counts[slots] > served)) & (slots != smallest)]
+
+    @property
+    def _columns(self) -> list[Floats]:
+        return [*self._amounts, self._counts]
+
+
+def _all(masks: Iterable[Mask]) -> Mask:
+    return reduce(operator.and_, masks)
+
+
+class AppetiteIndex(Generic[T]):
+    def __init__(self, table: NodeTable) -> None:
+        self._table = table
+        self._owners: dict[Appetite, dict[T, None]] = {}
+        self._shelves: dict[tuple[tuple[str, ...], float], _Shelf] = {}
+
+    def add(self, owner: T, appetite: Appetite) -> None:
+        if appetite not in self._owners:
+            self._owners[appetite] = {}
+            if (key := _shelf_key(appetite)) not in self._shelves:
+                self._shelves[key] = _Shelf(*key)
+            self._shelves[key].add(appetite)
+        self._owners[appetite][owner] = None
+
+    def remove(self, owner: T, appetite: Appetite) -> None:
+        del self._owners[appetite][owner]
+        if not self._owners[appetite]:
+            del self._owners[appetite]
+            shelf = self._shelves[_shelf_key(appetite)]
+            shelf.remove(appetite)
+            if not shelf.slots:
+                del self._shelves[_shelf_key(appetite)]
+
+    def served_at(self, row: int) -> Iterator[T]:
+        """The owners of the appetites that fit on a row, and often enough in the cluster."""
+        for shelf in self._shelves.values():
+            for appetite in shelf.served_at(self._table.hosts[row], self._table):
+                yield from self._owners[appetite]
+
+
+def _shelf_key(appetite: Appetite) -> tuple[tuple[str, ...], float]:
+    return tuple([name for name, _ in appetite.amounts]), appetite.below
