@@ -2,7 +2,7 @@
 
 import re
 
-from benchmarks.timing import best_of_alternating, churn, fleet, seconds_for, to_rest
+from benchmarks.timing import churn, fleet, median_ratio, seconds_for, to_rest
 from berth.engine.actions import Bind
 from berth.sandbox.plane import ControlPlane
 from tests.support import objects as o
@@ -27,8 +27,8 @@ def waiting_gangs():
             busy.add(*o.gang(f"g{index}", 4, cpu(index), extra={o.GPU: "8"}))
         to_rest(busy)
         assert not busy.cluster.placed
-        without, beside = best_of_alternating(25, lambda: churn(idle, pods), lambda c=busy: churn(c, pods))
-        print(f"{GANGS:,} waiting gangs, {mix}: other pods take {beside / without:.2f} times as long")
+        ratio = median_ratio(25, lambda core=busy: churn(core, pods), lambda: churn(idle, pods))
+        print(f"{GANGS:,} waiting gangs, {mix}: other pods take {ratio:.2f} times as long")
 
 
 def kube_scheduler_seconds_a_pod():

@@ -1,6 +1,7 @@
 """Times the core alone, with no API server."""
 
 import gc
+import statistics
 import time
 
 from berth.engine.changes import Deleted, Updated
@@ -50,6 +51,6 @@ def churn(core: Core, pods, alive=100):
     return seconds
 
 
-def best_of_alternating(rounds, *measures):
-    """The least of each measure. Taking turns spreads the machine's noise over all of them."""
-    return [min(times) for times in zip(*[[each() for each in measures] for _ in range(rounds)], strict=True)]
+def median_ratio(rounds, measure, baseline):
+    """Taking turns spreads the machine's noise over both."""
+    return statistics.median(measure() / baseline() for _ in range(rounds))

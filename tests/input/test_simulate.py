@@ -117,3 +117,10 @@ def test_the_result_depends_on_the_seed_and_on_nothing_else():
         ).stdout
 
     assert output("1", "1") == output("1", "2") != output("2", "1")
+
+
+def test_gangs_are_shown_whole(simulate):
+    result = simulate(o.node("n"), *o.gang("small", 2), *o.gang("large", 3))
+    assert result.nodes == {"small-0": "n", "small-1": "n", "large-0": None, "large-1": None, "large-2": None}
+    assert result.pods["large-2"]["reason"].startswith("gang default/large: 2 of 3 members fit.")
+    assert "gang default/large" in simulate.command(simulate.path).out
