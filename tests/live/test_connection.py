@@ -85,11 +85,12 @@ def test_no_cluster_at_all_is_explained(monkeypatch, tmp_path, capsys):
 
 
 def test_the_client_limit_paces_requests(api):
-    api.create(o.node("n", "99"), *(o.pod(f"p{i}") for i in range(50)))
+    api.create(o.node("n", "99"), *(o.pod(f"p{i}") for i in range(20)))
+    # The first lists take about 20 of the burst. Events have a limit of their own.
     berth = api.berth("--kube-api-qps=0.001", "--kube-api-burst=30")
     eventually(lambda: len(api.events("p0")))
     assert berth.process.poll() is None
-    assert 0 < len(api.bound()) < 30
+    assert 0 < len(api.bound()) < 20
 
 
 def test_only_the_reference_release_counts_as_supported():
