@@ -9,17 +9,20 @@ import numpy as np
 from berth.config.schema import Configuration
 from berth.config.settings import settings_from
 from berth.dialects.coscheduling import FINISHED_MEMBERS, POD_GROUPS
-from berth.engine.actions import Bind, Evict, Prepare, Report
-from berth.engine.changes import Deleted, EvictionEnded, Updated
+from berth.dialects.yunikorn.metadata import PRIORITY_CLASSES
+from berth.engine.actions import Bind, Evict, Fail, Prepare, Report, ShowDemand
+from berth.engine.changes import Deleted, EvictionEnded, QueuesConfigured, Updated
 from berth.engine.entry import Place
 from berth.engine.queue import Timing
 from berth.engine.scheduler import Scheduler
 from berth.model.documents import convert_strictly
 from berth.model.kinds import KINDS
 from berth.model.pod import Pod
+from berth.quota.ledger import Ledger
 from berth.state.nodes import TOO_MUCH
+from tests.support import queues as q
 
-TYPES = {kind.name: kind.type for kind in (*KINDS, POD_GROUPS, FINISHED_MEMBERS)}
+TYPES = {kind.name: kind.type for kind in (*KINDS, POD_GROUPS, FINISHED_MEMBERS, PRIORITY_CLASSES)}
 
 
 def decode(manifest):
@@ -31,9 +34,11 @@ def decode(manifest):
 
 
 class Core:
-    def __init__(self, *objects, seed=0, **config):
+    def __init__(self, *objects, seed=0, queues=None, **config):
         profiles = settings_from(convert_strictly(config, Configuration)).profiles
-        self.scheduler = Scheduler(profiles, Timing(), seed)
+        self.scheduler = Scheduler(
+            profiles, Timing(), seed, ledger=Ledger(["kube-system"]) if queues else None
+        )
         self.cluster = self.scheduler.cluster
         self.now = 1000.0
         self.attempts = 0
@@ -42,7 +47,20 @@ class Core:
         #: The last message and reason for each pod.
         self.messages = {}
         self.reasons = {}
+        #: What each gang last showed an autoscaler, and the pods that were failed.
+        self.demands = {}
+        self.failed = {}
+        if queues:
+            self.configure(queues)
         self.add(*objects)
+
+    def configure(self, queues):
+        self.apply(QueuesConfigured(q.parsed(queues)))
+
+    def marked(self):
+        """The waiting pods that an autoscaler would add nodes for."""
+        waiting = {name for kind, name in self.objects if kind == "Pod"} - self.cluster.placed.keys()
+        return {name for name in waiting if self.reasons.get(name) == "Unschedulable"}
 
     def apply(self, change):
         return self._note(list(self.scheduler.apply(change, self.now)))
@@ -51,6 +69,10 @@ class Core:
         for each in actions:
             if isinstance(each, Report):
                 self.messages[each.pod.name], self.reasons[each.pod.name] = each.message, each.reason
+            elif isinstance(each, ShowDemand):
+                self.demands[each.gang] = {role: count for role, _, count in each.missing}
+            elif isinstance(each, Fail):
+                self.failed[each.pod.name] = each.reason
         return actions
 
     def add(self, *objects):

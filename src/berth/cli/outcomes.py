@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 from rich.console import Console
@@ -10,14 +10,14 @@ from rich.table import Table
 from rich.text import Text
 
 from berth.cli.terminal import counted, printable
-from berth.dialects.coscheduling import gang_key
+from berth.dialects.membership import gang_and_role
 from berth.simulate.simulation import Outcome
 
 _MAX_ROWS = 15
 _MAX_NODES = 4
 
 
-def as_json(outcomes: Iterable[Outcome]) -> bytes:
+def as_json(outcomes: Iterable[Outcome], more: Mapping[str, object]) -> bytes:
     pods = [
         {
             "namespace": each.pod.metadata.namespace,
@@ -28,7 +28,7 @@ def as_json(outcomes: Iterable[Outcome]) -> bytes:
         }
         for each in outcomes
     ]
-    return msgspec.json.encode({"pods": pods}) + b"\n"
+    return msgspec.json.encode({"pods": pods, **more}) + b"\n"
 
 
 def print_table(outcomes: Sequence[Outcome], nodes: int) -> None:
@@ -85,7 +85,7 @@ def _families(outcomes: list[Outcome]) -> dict[str, list[Outcome]]:
     families: dict[str, list[Outcome]] = {}
     for each in outcomes:
         metadata = each.pod.metadata
-        if gang := gang_key(metadata):
+        if gang := gang_and_role(metadata)[0]:
             families.setdefault(f"gang {gang}", []).append(each)
             continue
         if owner := metadata.controller:
@@ -109,4 +109,5 @@ def _nodes(pods: list[Outcome]) -> str:
 
 def _gist(reason: str) -> str:
     """Without the remarks on preemption, which are long and seldom the point."""
-    return re.sub(r"\. (no new claims to deallocate|still not schedulable|preemption: ).*", ".", reason)
+    remarks = r"\. (no new claims to deallocate|still not schedulable|preemption: ).*?(?= Queue root|$)"
+    return re.sub(remarks, ".", reason)

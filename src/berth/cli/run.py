@@ -15,9 +15,10 @@ import msgspec
 import yaml
 
 from berth import __version__
-from berth.cli import flags
+from berth.cli import flags, queue_flags
 from berth.config.schema import API_VERSION, KIND, ClientConnection
 from berth.config.settings import Settings, load_settings
+from berth.dialects.yunikorn.config import load_queues
 from berth.engine.queue import Timing
 from berth.model.base import InputError
 
@@ -31,6 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="NAME",
         help="schedule the pods with this schedulerName; may be repeated (default default-scheduler)",
+    )
+    queue_flags.add_arguments(parser, live=True)
+    parser.add_argument(
+        "--pause-image",
+        default="registry.k8s.io/pause:3.10",
+        metavar="IMAGE",
+        help="for the pods that show an autoscaler a gang's missing members; they never run",
     )
     flags.add_flags(parser)
     parser.add_argument(
@@ -62,6 +70,7 @@ def _run(args: argparse.Namespace, settings: Settings, connection: ClientConnect
     from berth.live.certificates import TlsOptions
     from berth.live.client import RateLimit
     from berth.live.kubeconfig import find_target
+    from berth.live.queue_source import QueueOptions
     from berth.live.server import ServingOptions
 
     logs.configure(args.logging_format or "text", args.v or 0)
@@ -69,6 +78,10 @@ def _run(args: argparse.Namespace, settings: Settings, connection: ClientConnect
         logs.warning("Setting has no effect", setting=setting)
     allowed = args.authorization_always_allow_paths
     sweep_after = args.pod_max_in_unschedulable_pods_duration
+    queues = None
+    if args.queues or args.queues_configmap:
+        first = load_queues(args.queues) if args.queues else None
+        queues = QueueOptions(args.queues, first, args.queues_configmap, queue_flags.exempt_namespaces(args))
     options = process.RunOptions(
         target=find_target(connection.kubeconfig, args.master or ""),
         limit=RateLimit(
@@ -95,6 +108,8 @@ def _run(args: argparse.Namespace, settings: Settings, connection: ClientConnect
             ),
             share_port=bool(args.permit_port_sharing),
         ),
+        queues=queues,
+        pause_image=args.pause_image,
     )
     uvloop.run(process.run(options))
 
@@ -119,6 +134,8 @@ def _flags_without_effect(args: argparse.Namespace, settings: Settings) -> list[
         if settings.config.client_connection.kubeconfig:
             replaced.append("kubeconfig")
         found += [f"--{name} (--config replaces it)" for name in replaced if given(name)]
+    if args.queues_exempt_namespaces is not None and not (args.queues or args.queues_configmap):
+        found.append("--queues-exempt-namespaces (there are no queues)")
     for gate, enabled in dict(args.feature_gates or ()).items():
         if flags.FIXED_GATES.get(gate) != enabled:
             found.append(f"--feature-gates={gate}={str(enabled).lower()} (Berth does not follow this gate)")

@@ -15,10 +15,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from berth.cli import flags
-from berth.cli.terminal import printable
+from berth.cli import flags, queue_flags
+from berth.cli.terminal import note
 from berth.config.settings import load_settings
+from berth.dialects.yunikorn.config import load_queues
 from berth.model.documents import Document, read_stream
+from berth.quota.survey import survey, unsigned_warning
 from berth.simulate.manifests import Manifests, documents_at
 from berth.simulate.simulation import Simulation
 
@@ -37,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="schedule the pods with this schedulerName; may be repeated (default default-scheduler)",
     )
+    queue_flags.add_arguments(parser, live=False)
     parser.add_argument(
         "--seed", type=int, default=0, help="breaks ties between equally good nodes (default 0)"
     )
@@ -46,33 +49,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     # Imported here, since rich is slow to load and `berth run` has no use for it.
     from berth.cli.outcomes import as_json, print_table
+    from berth.cli.queue_table import as_objects, print_queues
 
     # Nearly everything that a simulation makes lives to its end.
     gc.set_threshold(100_000, 50, 100)
     settings = load_settings(args.config, args.scheduler_name)
     for setting in settings.no_effect:
-        _note(f"{args.config}: no effect: {setting}")
-    manifests = Manifests(_documents(args.paths))
+        note(f"{args.config}: no effect: {setting}")
+    queues = load_queues(args.queues) if args.queues else None
+    for setting in queues.no_effect if queues else ():
+        note(f"{args.queues}: no effect: {setting}")
+    manifests = Manifests(documents_in(args.paths))
     if manifests.ignored:
-        _note(f"ignored: {', '.join(f'{count} {kind}' for kind, count in sorted(manifests.ignored.items()))}")
-    simulation = Simulation(manifests, settings, args.seed)
+        note(f"ignored: {', '.join(f'{count} {kind}' for kind, count in sorted(manifests.ignored.items()))}")
+    simulation = Simulation(manifests, settings, args.seed, queues, queue_flags.exempt_namespaces(args))
     with _progress(len(simulation.scheduler.pending.entries)) as advance:
         simulation.run(advance)
     outcomes = list(simulation.outcomes.values())
+    states = survey(simulation.ledger) if simulation.ledger else []
+    if simulation.ledger and (warning := unsigned_warning(simulation.ledger)):
+        note(warning)
     if args.output == "json":
-        sys.stdout.buffer.write(as_json(outcomes))
+        sys.stdout.buffer.write(as_json(outcomes, {"queues": as_objects(states)} if states else {}))
     else:
+        if states:
+            print_queues(states)
+            print()
         print_table(outcomes, simulation.scheduler.cluster.nodes.count)
     return 0
 
 
-def _documents(paths: list[str]) -> Iterator[Document]:
+def documents_in(paths: list[str]) -> Iterator[Document]:
     for path in paths:
         yield from read_stream("<stdin>", sys.stdin.buffer) if path == "-" else documents_at(Path(path))
-
-
-def _note(text: str) -> None:
-    print(f"berth: {printable(text)}", file=sys.stderr)
 
 
 @contextmanager

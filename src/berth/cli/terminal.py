@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -11,6 +12,10 @@ from berth.model.documents import suggestion
 def printable(text: str) -> str:
     """With control characters escaped, so that a name from a manifest cannot drive the terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def note(text: str) -> None:
+    print(f"berth: {printable(text)}", file=sys.stderr)
 
 
 def counted(number: int, noun: str) -> str:

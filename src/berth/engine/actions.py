@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from berth.model import api
 from berth.model.gangs import GangDefinition, Headcount
 from berth.model.pod import Pod
 from berth.state.steps import Step
@@ -65,13 +66,34 @@ class ShowGang:
 
 
 @dataclass(slots=True)
+class ShowDemand:
+    """Keep a pending pause pod for each of these missing members of a gang, and no others."""
+
+    gang: str
+    #: Role, template and number.
+    missing: tuple[tuple[str, api.PodTemplate, int], ...] = ()
+    message: str = ""
+    #: The name and UID of the member that owns the pause pods.
+    owner: tuple[str, str] = ("", "")
+
+
+@dataclass(slots=True)
+class Fail:
+    """End a pod that will never be scheduled."""
+
+    pod: Pod
+    reason: str
+    message: str
+
+
+@dataclass(slots=True)
 class SkipDeleting:
     """The pod is being deleted, and so is not scheduled."""
 
     pod: Pod
 
 
-Action = Bind | Prepare | Report | Evict | ClearNomination | ShowGang | SkipDeleting
+Action = Bind | Prepare | Report | Evict | ClearNomination | ShowGang | ShowDemand | Fail | SkipDeleting
 
 
 @dataclass(slots=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from berth.engine.actions import Prepare
 from berth.model.base import ApiObject
+from berth.model.queues import QueueConfig
 
 
 @dataclass(slots=True)
@@ -53,4 +54,18 @@ class EvictionEnded:
     cause: str = ""
 
 
-Change = Updated | Deleted | Listed | BindFailed | Prepared | EvictionEnded
+@dataclass(slots=True)
+class QueuesConfigured:
+    config: QueueConfig
+
+
+@dataclass(slots=True)
+class QueuesUnavailable:
+    """Matters only until there has been a configuration. After that, the last good one stays."""
+
+    why: str
+
+
+Change = (
+    Updated | Deleted | Listed | BindFailed | Prepared | EvictionEnded | QueuesConfigured | QueuesUnavailable
+)

@@ -1,5 +1,6 @@
 """A pending pod's record in the scheduling queue."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from enum import Enum
 
@@ -34,6 +35,8 @@ class Entry:
     errors: int = 0
     #: Victims are being deleted for it.
     evicting: bool = False
+    #: In a quota queue, the UIDs of those victims. They need not be on its nominated node.
+    victims: Set[str] = frozenset()
     #: Its claims are being put right, and it is gated until they are.
     repairing: bool = False
     #: The reason, message and nominated node last reported.

@@ -8,6 +8,16 @@ from berth.state.columns import Ints
 from berth.state.selection import Supposition
 
 
+def may_displace(cluster: Cluster, pod: Pod, holder: Pod) -> bool:
+    """Room that one queue has taken back is safe from all other queues, or its victims would return to it."""
+    if holder.shape.priority >= pod.shape.priority:
+        return False
+    if cluster.quota is None or not cluster.nominated_node(holder):
+        return True
+    leaves = {cluster.quota.leaf_of(pod), cluster.quota.leaf_of(holder)}
+    return len(leaves) == 1 or None in leaves
+
+
 def rival_holds(
     cluster: Cluster, pod: Pod, rows: Ints, as_stranger: bool = False
 ) -> tuple[list[Pod], list[int]]:
@@ -22,7 +32,7 @@ def rival_holds(
             for other in cluster.nodes.hosts[rows[position]].held.values():
                 if pod.shape.is_essential and not cluster.nominated_node(other):
                     continue
-                if other.shape.priority >= pod.shape.priority and (as_stranger or other.uid != pod.uid):
+                if not may_displace(cluster, pod, other) and (as_stranger or other.uid != pod.uid):
                     pods.append(other)
                     positions.append(position)
     return pods, positions

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from random import Random
 
@@ -40,6 +41,12 @@ class Refusal:
     keeps_nomination: bool = False
     #: A write after which the pod should be tried again.
     remedy: Step | None = None
+    #: The rest is for quota queues. Nothing bars the pod from looking for lawful victims.
+    may_evict: bool = False
+    #: Nodes were not asked.
+    by_quota: bool = False
+    kinship: Hashable = None
+    remark: str = ""
 
 
 class Judge:
@@ -49,7 +56,7 @@ class Judge:
         self._planner = planner
         self._placer = placer
         self._random = random
-        self._known: dict[Shape, Refusal] = {}
+        self._known: dict[tuple[Shape, object], Refusal] = {}
         self._known_at = -1
 
     def known_refusal(self, pod: Pod) -> Refusal | None:
@@ -57,7 +64,7 @@ class Judge:
         if self._known_at != self._cluster.version:
             self._known_at = self._cluster.version
             self._known.clear()
-        return None if pod.uid in self._cluster.holds else self._known.get(pod.shape)
+        return None if pod.uid in self._cluster.holds else self._known.get((pod.shape, self._leaf_of(pod)))
 
     def refuse(self, entry: Entry, plan: Plan) -> Refusal:
         refusal = self._diagnose(entry, plan)
@@ -67,8 +74,15 @@ class Judge:
         personal = entry.evicting or entry.pod.uid in self._cluster.holds or entry.pod.shape.claims.devices
         if not (refusal.candidate or personal):
             self.known_refusal(entry.pod)
-            self._known[entry.pod.shape] = refusal
+            self._known[entry.pod.shape, self._leaf_of(entry.pod)] = refusal
         return refusal
+
+    def refuse_by_quota(self, entry: Entry, plan: Plan) -> Refusal:
+        host = self._cluster.holds.get(entry.pod.uid)
+        barred = not plan.profile.preemption or bool(
+            self._bar(entry, np.array([host.row] if host and host.node else [], np.int64))
+        )
+        return Refusal("", "", Hints(), keeps_nomination=barred, may_evict=not barred, by_quota=True)
 
     def probe(self, group: Group, rows: set[int] | None) -> Hints | None:
         """Ask the plugins that refused a group about some rows again. None if it gets past them."""
@@ -148,7 +162,10 @@ class Judge:
         else:
             dry_run = Findings(findings.hints)
             dry_run.counts[preemption.NOT_HELPFUL] = len(rows) - len(resolvable)
-            refusal.candidate = self._choose(entry.pod, plan, profile.preemption, resolvable, dry_run)
+            if self._leaf_of(entry.pod):
+                refusal.may_evict, dry_run.counts[preemption.NO_VICTIMS] = True, len(resolvable)
+            else:
+                refusal.candidate = self._choose(entry.pod, plan, profile.preemption, resolvable, dry_run)
             remarks = [] if refusal.candidate else [*remarks, f"preemption: {dry_run.message(len(rows))}"]
         if remarks and refusal.reason == UNSCHEDULABLE:
             refusal.message += f" {', '.join(remarks)}"
@@ -175,12 +192,16 @@ class Judge:
             return _VICTIMS_LEAVING
         host = self._cluster.holds.get(pod.uid)
         if host is not None and host.row in resolvable:
+            below = math.inf if self._leaf_of(pod) else pod.shape.priority
             for other in host.pods.values():
-                if other.shape.priority < pod.shape.priority and (
-                    other.preempted or other.uid in self._cluster.doomed
-                ):
+                if other.shape.priority < below and (other.preempted or other.uid in self._cluster.doomed):
                     return _VICTIMS_LEAVING
+            if self._cluster.any_leaving(entry.victims):
+                return _VICTIMS_LEAVING
         return ""
+
+    def _leaf_of(self, pod: Pod) -> object:
+        return self._cluster.quota.leaf_of(pod) if self._cluster.quota else None
 
     def _choose(
         self, pod: Pod, plan: Plan, limits: PreemptionLimits, rows: Ints, findings: Findings

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from berth.engine.actions import Action, ClearNomination, Evict
 from berth.engine.changes import EvictionEnded
 from berth.engine.entry import Entry
+from berth.engine.holds import may_displace
 from berth.engine.pending import Pending
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
@@ -20,18 +21,17 @@ class Nominations:
         cluster, actions = self._cluster, list[Action]()
         for pod, node in nodes.items():
             for other in list(cluster.nodes.by_name[node].held.values()):
-                if (
-                    other.shape.priority < pod.shape.priority
-                    and other not in nodes
-                    and cluster.nominated_node(other)
-                ):
+                if may_displace(cluster, pod, other) and other not in nodes and cluster.nominated_node(other):
                     actions += self._displace(other, now)
             cluster.hold(pod, node)
         # A victim that is already on its way out needs no second push.
-        evicted = [each for each in victims if not (each.terminating or each.uid in cluster.doomed)]
-        cluster.doomed.update(each.uid for each in victims)
+        evicted = [each for each in victims if not (each.placeholder or cluster.any_leaving([each.uid]))]
+        for victim in victims:
+            cluster.set_doomed(victim.uid, True)
+            if victim.shape.role:
+                self._pending.stirred[victim.shape.gang] = None
         if evicted:
-            preemptor, node = next(iter(nodes.items()))
+            preemptor, node = min(nodes.items(), key=lambda each: each[0].placeholder)
             self._pending.entries[preemptor.uid].evicting = True
             actions.append(Evict(preemptor, node, evicted))
         return actions
@@ -47,7 +47,8 @@ class Nominations:
 
     def eviction_ended(self, ended: EvictionEnded, now: float) -> list[Action]:
         cluster, pending = self._cluster, self._pending
-        cluster.doomed.difference_update(ended.survivors)
+        for uid in ended.survivors:
+            cluster.set_doomed(uid, False)
         for host in {cluster.placed[uid] for uid in ended.survivors if uid in cluster.placed}:
             # Another nominee may have been counting on the same victims.
             cluster.news.note(Happening.ROOM_FREED, host.row)

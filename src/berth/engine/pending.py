@@ -1,6 +1,6 @@
 """Moves pending pods between the scheduling queue and the waiting room."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from itertools import count
 from typing import Protocol
 
@@ -58,6 +58,9 @@ class Pending:
         self.next_sweep = 0.0
         #: The keys of gangs whose members have changed, or are ready again.
         self.stirred: dict[str, None] = {}
+        #: How often there has been news.
+        self.reviews = 0
+        self.on_removal: Callable[[Entry], None] | None = None
         self._cluster = cluster
         self._judge = judge
         self._timing = timing
@@ -73,6 +76,8 @@ class Pending:
         if entry := self.entries.pop(uid, None):
             self.queue.move(entry, None)
             self.stop_waiting(entry, now)
+            if self.on_removal:
+                self.on_removal(entry)
 
     def move(self, entry: Entry, place: Place, now: float, cause: str) -> None:
         self.stop_waiting(entry, now)
@@ -95,19 +100,24 @@ class Pending:
     def park(self, entry: Entry, refusal: Refusal, now: float, likeness: Hashable = None) -> None:
         """A gang gives its own `likeness`. A pod is like the others of its shape."""
         nominated = not entry.is_gang and entry.pod.uid in self._cluster.holds
-        key = likeness or (entry.pod.shape, nominated)
+        key = likeness or (entry.pod.shape, nominated, refusal.kinship)
         group = self.room.group_of.get(entry)
         if group and group.key != key:
             self.stop_waiting(entry, now)
         group = self.room.join(entry, key, nominated)
         self.queue.move(entry, Place.UNSCHEDULABLE, _FAILURE)
+        reasons = group.reasons if refusal.by_quota else refusal.reasons
         if group.scout is entry:
             group.scout = None
-            if group.reasons != refusal.reasons and not nominated:
+            if (group.reasons, group.remark) != (reasons, refusal.remark) and not nominated:
                 # What the others have been told is no longer true.
                 for other in [each for each in group.entries if each is not entry]:
                     self.retry(other, now, "ReasonChanged")
-        group.reasons = refusal.reasons
+        group.reasons, group.remark = reasons, refusal.remark
+        if refusal.by_quota:
+            # No change to nodes can help the group until quota wakes this one, so it counts as out.
+            group.scout = group.scout or entry
+            return
         if nominated:
             # Each nominee sees its own node differently, so none speaks for the others.
             self.room.add_hints(group, refusal.hints)
@@ -118,7 +128,7 @@ class Pending:
         entry.since = now
         entry.errors += 1
         self._cluster.let_go(entry.pod.uid)
-        self._cluster.doomed.discard(entry.pod.uid)
+        self._cluster.set_doomed(entry.pod.uid, False)
         if not entry.repairing:
             self.retry(entry, now)
         return self.report(entry, SCHEDULER_ERROR, message)
@@ -141,7 +151,7 @@ class Pending:
         before = self.room.group_of[entry]
         hints = before.hints
         self.stop_waiting(entry, now)
-        group = self.room.join(entry, (entry.pod.shape, before.nominated), before.nominated)
+        group = self.room.join(entry, (entry.pod.shape, before.nominated, None), before.nominated)
         if len(group.entries) == 1:
             group.reasons = before.reasons
             self.room.add_hints(group, hints)
@@ -150,7 +160,7 @@ class Pending:
     def review(self, now: float) -> None:
         """Wake the pods that the latest changes could help."""
         news, self._cluster.news = self._cluster.news, News()
-        self._news_at = now
+        self._news_at, self.reviews = now, self.reviews + 1
         if not (self.room.groups and (news.rows or news.objects or self.room.follows_pods)):
             return
         cause = _cause(news)
@@ -191,6 +201,9 @@ class Pending:
                 if entry.is_gang and not overlooked and self._news_at < entry.since:
                     # A gang's attempt is dear, and this one could not even change its message.
                     entry.since = now
+                elif self.queue.quota_order and self.queue.quota_order.takes(entry):
+                    # It keeps its place in the group, and so its turn.
+                    self.queue.retry(entry, now, "UnschedulableTimeout")
                 else:
                     self.retry(entry, now, "UnschedulableTimeout")
 

@@ -1,7 +1,7 @@
 """DefaultPreemption: the node where evicting the least important pods makes room."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,8 @@ from berth.engine.findings import Findings
 from berth.engine.holds import rival_holds
 from berth.engine.planner import NamedFilters, admitted_by
 from berth.model.pod import Pod
+from berth.model.resources import Amounts
+from berth.quota.laws import Laws
 from berth.state.cluster import Cluster
 from berth.state.columns import Ints, Mask
 from berth.state.nodes import NO_PODS, Host
@@ -28,6 +30,9 @@ class Rights:
     #: But none of its own gang.
     gang: str = ""
     keeps_gangs_whole: bool = True
+    #: In a quota queue: the further rules, and what is asked of quota.
+    laws: Laws | None = None
+    asked: Amounts = ()
 
     @classmethod
     def in_time(cls, gang: str) -> "Rights":
@@ -52,12 +57,16 @@ def candidates(
     wanted: int,
     findings: Findings,
     rights: Rights,
+    vet: Callable[[Candidate], Candidate | None] = lambda candidate: candidate,
 ) -> Iterator[Candidate]:
-    """The best candidate of each batch of rows, until `wanted` nodes are found and one breaks no budget."""
+    """The best candidate of each batch of rows, until `wanted` nodes are found and one breaks no budget.
+
+    `vet` may refuse a candidate, or change its victims.
+    """
     found, harmless = 0, False
     for attempt in _dry_runs(cluster, pod, filters, rows, wanted, findings, rights):
         found += int(np.count_nonzero(attempt.workable))
-        if best := attempt.best():
+        if best := next(filter(None, map(vet, attempt.ranked())), None):
             harmless = harmless or best.cost[:2] == (0, 0) or not rights.keeps_gangs_whole
             yield best
         if harmless and found >= wanted:
@@ -111,14 +120,14 @@ class _DryRun:
         self._rights = rights
         #: By index, what a pod's eviction would cost its gang.
         self._collateral: dict[int, float] = {}
-        self._gangs: dict[str, tuple[int, int, bool]] = {}
+        self._gangs: dict[str, tuple[int, Counter[str], bool]] = {}
         priority, counts = rights.below, []
-        careful = cluster.budgets.by_key or cluster.gangs.placed
+        careful = cluster.budgets.by_key or cluster.gangs.placed or rights.laws
         for row in rows.tolist():
             lower = [
                 each for each in cluster.nodes.hosts[row].pods.values() if each.shape.priority < priority
             ]
-            if cluster.gangs.placed or not rights.keeps_gangs_whole:
+            if cluster.gangs.placed or rights.laws or not rights.keeps_gangs_whole:
                 lower = [each for each in lower if self._may_go(each)]
             lower.sort(key=_importance)
             self._pods += self._protected_first(lower) if careful else lower
@@ -133,9 +142,9 @@ class _DryRun:
         for nodes in self._with_and_without_holds():
             self.workable, _ = findings.sift(filters, nodes, self.workable)
 
-    def best(self) -> Candidate | None:
+    def ranked(self) -> Iterator[Candidate]:
         if not self.workable.any():
-            return None
+            return
         victims = self._victims().nonzero()[0]
         at, size = self._positions[victims], len(self._rows)
         pods = [self._pods[index] for index in victims.tolist()]
@@ -151,13 +160,11 @@ class _DryRun:
             [broken, collateral, top, np.bincount(at, priorities + 2**31, size), count, -earliest]
         )
         options = count.nonzero()[0]
-        if not len(options):
-            return None
-        choice = options[np.lexsort(costs[::-1, options])[0]]
-        chosen = [pod for pod, position in zip(pods, at.tolist(), strict=True) if position == choice]
-        return Candidate(
-            tuple(costs[:, choice].tolist()), self._cluster.nodes.hosts[self._rows[choice]], chosen
-        )
+        for choice in options[np.lexsort(costs[::-1, options])]:
+            chosen = [pods[index] for index in (at == choice).nonzero()[0].tolist()]
+            yield Candidate(
+                tuple(costs[:, choice].tolist()), self._cluster.nodes.hosts[self._rows[choice]], chosen
+            )
 
     def _victims(self) -> Mask:
         """In turn `n`, every node tries to bring back its `n`th pod."""
@@ -177,38 +184,44 @@ class _DryRun:
             self._nodes.signs[len(self._pods) :] = sign
             yield self._nodes
 
-    def _gang(self, key: str) -> tuple[int, int, bool]:
-        """How many members stand, how many of those are surplus, and whether all may be evicted."""
+    def _gang(self, key: str) -> tuple[int, Counter[str], bool]:
+        """How many members stand, how many of each role are surplus, and whether all may be evicted."""
         if key not in self._gangs:
             standing = self._cluster.gangs.standing(key, self._cluster.doomed)
             lower = all(pod.shape.priority < self._rights.below for pod in standing)
-            self._gangs[key] = len(standing), len(standing) - self._cluster.gangs.minimum(key), lower
+            self._gangs[key] = len(standing), self._cluster.gangs.surplus(key, self._cluster.doomed), lower
         return self._gangs[key]
 
     def _may_go(self, pod: Pod) -> bool:
         gang = pod.shape.gang
         if not self._rights.keeps_gangs_whole:
             return gang != self._rights.gang and not pod.shape.belongs_to_node
+        if self._rights.laws:
+            return not (gang and gang == self._rights.gang) and self._rights.laws.may_evict(pod)
         return not gang or (gang != self._rights.gang and self._gang(gang)[2])
 
     def _protected_first(self, pods: list[Pod]) -> list[Pod]:
-        """Pods that a budget protects get the first chance to stay, and then a gang's minimum."""
+        """First to stay are pods that a budget protects or that ask to be spared, then gangs' minimums."""
         spent: Counter[str] = Counter()
-        lost: Counter[str] = Counter()
+        lost: Counter[tuple[str, str]] = Counter()
+        laws = self._rights.laws
         protected, needed, others = list[Pod](), list[Pod](), list[Pod]()
         vital = set()
         for pod in reversed(pods):
             if (gang := pod.shape.gang) and not (pod.terminating or pod.uid in self._cluster.doomed):
-                lost[gang] += 1
-                if lost[gang] > self._gang(gang)[1]:
+                lost[gang, pod.shape.role] += 1
+                if lost[gang, pod.shape.role] > self._gang(gang)[1][pod.shape.role]:
                     vital.add(pod)
         for pod in pods:
             budgets = self._cluster.budgets.spent_by(pod)
             spent.update(budget.key for budget in budgets)
             breaks_budget = any(spent[each.key] > each.allowed for each in budgets)
-            (protected if breaks_budget else needed if pod in vital else others).append(pod)
+            last_choice = breaks_budget or (laws and laws.ledger.is_last_choice(pod))
+            (protected if last_choice else needed if pod in vital else others).append(pod)
         self._protected += range(len(self._pods), len(self._pods) + len(protected))
         for index, pod in enumerate(protected + needed, len(self._pods)):
             if pod in vital:
                 self._collateral[index] = self._gang(pod.shape.gang)[0]
+        if laws:
+            others.sort(key=laws.is_leaving)
         return protected + needed + others

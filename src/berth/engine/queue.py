@@ -1,14 +1,12 @@
 """The order in which pending pods are tried, and their backoff."""
 
-import heapq
 import math
 from collections import Counter
 from dataclasses import dataclass
-from itertools import count
+from typing import Protocol
 
 from berth.engine.entry import Entry, Place
-
-_Key = tuple[float, ...]
+from berth.engine.heap import Heap
 
 
 @dataclass(frozen=True)
@@ -22,33 +20,17 @@ class Timing:
     sweep_interval: float = 30
     #: How long a gang waits before room is reserved for it; 0 for ever.
     reserve_after: float = 300
+    #: Whether gangs that describe their members give up after their timeouts.
+    gangs_time_out: bool = True
 
 
-class _Heap:
-    """A heap from which any entry can be taken. Its item stays behind until it surfaces."""
+class QuotaOrder(Protocol):
+    """Orders the active entries that are in quota queues."""
 
-    def __init__(self) -> None:
-        self._items: list[tuple[_Key, int, Entry]] = []
-        self._tickets: dict[Entry, int] = {}
-        self._next_ticket = count()
-
-    def push(self, key: _Key, entry: Entry) -> None:
-        ticket = self._tickets[entry] = next(self._next_ticket)
-        heapq.heappush(self._items, (key, ticket, entry))
-
-    def discard(self, entry: Entry) -> None:
-        self._tickets.pop(entry, None)
-        if len(self._items) > 2 * len(self._tickets) + 64:
-            self._items = [item for item in self._items if self._tickets.get(item[2]) == item[1]]
-            heapq.heapify(self._items)
-
-    def first(self) -> tuple[_Key, Entry] | None:
-        while self._items:
-            key, ticket, entry = self._items[0]
-            if self._tickets.get(entry) == ticket:
-                return key, entry
-            heapq.heappop(self._items)
-        return None
+    def takes(self, entry: Entry) -> bool: ...
+    def push(self, entry: Entry) -> None: ...
+    def discard(self, entry: Entry) -> None: ...
+    def first(self) -> Entry | None: ...
 
 
 class SchedulingQueue:
@@ -57,14 +39,17 @@ class SchedulingQueue:
         #: Arrivals by place and cause.
         self.incoming: Counter[tuple[Place, str]] = Counter()
         self._timing = timing
-        self._active = _Heap()
-        self._rejected = _Heap()
-        self._errored = _Heap()
+        self.quota_order: QuotaOrder | None = None
+        self._active: Heap[Entry] = Heap()
+        self._rejected: Heap[Entry] = Heap()
+        self._errored: Heap[Entry] = Heap()
 
     def move(self, entry: Entry, place: Place | None, cause: str = "") -> None:
         """Any place but backoff, which `retry` chooses."""
         if entry.place is Place.ACTIVE:
             self._active.discard(entry)
+            if self.quota_order:
+                self.quota_order.discard(entry)
         elif entry.place is Place.BACKOFF:
             self._rejected.discard(entry)
             self._errored.discard(entry)
@@ -74,11 +59,17 @@ class SchedulingQueue:
         if place and not entry.is_gang:
             self.sizes[place] += 1
             self.incoming[place, cause] += 1
-        if place is Place.ACTIVE:
+        if place is not Place.ACTIVE:
+            return
+        if self.quota_order and self.quota_order.takes(entry) and not entry.ahead:
+            self.quota_order.push(entry)
+        else:
             self._active.push((-entry.pod.shape.priority, not entry.ahead, entry.since, entry.order), entry)
 
     def retry(self, entry: Entry, now: float, cause: str) -> None:
-        failures = entry.errors or (0 if entry.ahead else entry.rejections)
+        # While one quota queue's pod backed off, another's would take the room out of turn.
+        prompt = entry.ahead or (self.quota_order and self.quota_order.takes(entry))
+        failures = entry.errors or (0 if prompt else entry.rejections)
         wait = min(self._timing.initial_backoff * 2 ** min(failures - 1, 32), self._timing.max_backoff)
         ends = entry.since + wait if failures else now
         if not entry.errors and ends > now:
@@ -96,11 +87,13 @@ class SchedulingQueue:
         for heap in (self._rejected, self._errored):
             while (first := heap.first()) and first[0][0] <= now:
                 self.move(first[1], Place.ACTIVE, "BackoffComplete")
-        first = self._active.first() or self._rejected.first()
-        if first is None:
-            return None
-        self.move(first[1], None)
-        return first[1]
+        first = self._active.first()
+        entry = first[1] if first else self.quota_order.first() if self.quota_order else None
+        if entry is None and (first := self._rejected.first()):
+            entry = first[1]
+        if entry:
+            self.move(entry, None)
+        return entry
 
     def next_retry(self) -> float:
         """When the next backoff that cannot be cut short ends."""

@@ -4,40 +4,64 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from random import Random
 
-from berth.dialects.coscheduling import FinishedMember, gang_key
-from berth.engine.actions import (
-    Action,
-    Decision,
-    SkipDeleting,
+from berth.dialects.coscheduling import FinishedMember
+from berth.dialects.membership import gang_and_role, is_described_by_pods
+from berth.dialects.yunikorn.metadata import PriorityClass
+from berth.engine.actions import Action, Decision, SkipDeleting
+from berth.engine.attempts import Attempts
+from berth.engine.changes import (
+    BindFailed,
+    Change,
+    Deleted,
+    EvictionEnded,
+    Listed,
+    Prepared,
+    QueuesConfigured,
+    QueuesUnavailable,
+    Updated,
 )
-from berth.engine.changes import BindFailed, Change, Deleted, EvictionEnded, Listed, Prepared, Updated
 from berth.engine.commits import Commits
 from berth.engine.entry import Entry, Place
 from berth.engine.gangs.manager import Gangs
-from berth.engine.judge import Judge, Refusal
+from berth.engine.judge import Judge
 from berth.engine.nominations import Nominations
 from berth.engine.pending import Pending
 from berth.engine.placement import Placer
 from berth.engine.planner import Planner
 from berth.engine.queue import Timing
+from berth.engine.quota import enrolment
+from berth.engine.quota.manager import Quotas
 from berth.framework.plugin import PluginError
 from berth.framework.profile import Profile
 from berth.model import api
 from berth.model.base import ApiObject
-from berth.model.gangs import GangDefinition
+from berth.model.gangs import GangDefinition, is_pause_pod
 from berth.model.pod import Pod
+from berth.model.queues import QueueConfig
+from berth.model.shape import DEFAULT_SCHEDULER
 from berth.model.storage import PersistentVolume, PersistentVolumeClaim
+from berth.plugins.node_sort import with_node_sort
+from berth.quota.ledger import Ledger
 from berth.state.cluster import Cluster
 
 
 class Scheduler:
-    """`now` is in seconds since the epoch, and never goes back. The `stopwatch` only times phases."""
+    """`now` is in seconds since the epoch, and never goes back. The `stopwatch` only times phases.
+
+    Without a `ledger` there are no quota queues.
+    """
 
     def __init__(
-        self, profiles: Iterable[Profile], timing: Timing, seed: int, stopwatch: Callable[[], float] = float
+        self,
+        profiles: Iterable[Profile],
+        timing: Timing,
+        seed: int,
+        stopwatch: Callable[[], float] = float,
+        ledger: Ledger | None = None,
     ) -> None:
-        self.profiles = {profile.name: profile for profile in profiles}
-        self.cluster = Cluster()
+        self._configured = tuple(profiles)
+        self.profiles = {profile.name: profile for profile in self._configured}
+        self.cluster = Cluster(ledger)
         random = Random(seed)
         self.planner = Planner(self.cluster, self.profiles)
         self.placer = Placer(self.cluster, self.planner, random)
@@ -45,6 +69,7 @@ class Scheduler:
         self.pending = Pending(self.cluster, self.judge, timing)
         self.commits = Commits(self.cluster, self.pending, self.profiles)
         self.nominations = Nominations(self.cluster, self.pending)
+        self.quotas = Quotas(self.cluster, self.pending, ledger) if ledger else None
         self.gangs = self.pending.gang_judge = Gangs(
             self.cluster,
             self.profiles,
@@ -53,17 +78,58 @@ class Scheduler:
             self.pending,
             self.commits,
             self.nominations,
-            timing.reserve_after,
+            self.quotas,
+            timing,
+            self._forget,
         )
-        self._stopwatch = stopwatch
+        self._pods = Attempts(
+            self.cluster,
+            self.planner,
+            self.placer,
+            self.judge,
+            self.pending,
+            self.commits,
+            self.nominations,
+            self.quotas,
+            stopwatch,
+        )
 
     def apply(self, change: Change, now: float) -> Sequence[Action]:
+        return self.gangs.placeholders.screen(self._apply(change, now))
+
+    def step(self, now: float) -> Decision | None:
+        """Decide about one pod or gang. None means that nothing is due before a change or `next_due`."""
+        due = self._tend(now)
+        decision = Decision("", "skipped", due, {}) if due else self._decide(now)
+        if decision:
+            decision.actions = self.gangs.placeholders.screen(decision.actions)
+        return decision
+
+    def next_due(self) -> float:
+        return min(
+            self.pending.next_sweep if self.pending.room.groups else math.inf,
+            self.pending.queue.next_retry(),
+            self.commits.next_due(),
+            self.gangs.next_due(),
+            self.quotas.next_due() if self.quotas else math.inf,
+        )
+
+    def keys(self, kind: type[ApiObject]) -> list[str]:
+        if issubclass(kind, GangDefinition):
+            return [key for key, gang in self.gangs.roster.gangs.items() if gang.definition]
+        if kind is FinishedMember:
+            return list(self.gangs.roster.finished)
+        if kind is PriorityClass:
+            return list(self.quotas.ledger.last_choice_classes if self.quotas else ())
+        if kind is api.Pod:
+            placeholders = self.gangs.placeholders.all
+            return [uid for uid in self.cluster.placed | self.pending.entries if uid not in placeholders]
+        return self.cluster.keys(kind)
+
+    def _apply(self, change: Change, now: float) -> Sequence[Action]:
         match change:
             case Updated(api.Pod() as pod):
-                if pod.status.finished:
-                    self._forget(pod.key, now)
-                else:
-                    self._observe(Pod.of(pod, gang_key(pod.metadata)), now)
+                self._take_pod(pod, now)
             case Updated(other):
                 return self._change_object(type(other), other.key, other, now)
             case Deleted(kind, key):
@@ -79,21 +145,13 @@ class Scheduler:
                 return self.commits.prepared(change, now)
             case EvictionEnded():
                 return self.nominations.eviction_ended(change, now)
+            case QueuesConfigured(config) if self.quotas:
+                self._configure(self.quotas.ledger, config)
+            case QueuesUnavailable(why) if self.quotas:
+                self.quotas.ledger.explain_absence(why)
         return ()
 
-    def step(self, now: float) -> Decision | None:
-        """Decide about one pod or gang. None means that nothing is due before a change or `next_due`."""
-        if now >= self.commits.next_due() and (due := self.commits.expire(now)):
-            return Decision("", "skipped", due, {})
-        gangs = self.gangs
-        if (self.pending.stirred or gangs.roster.recounted or now >= gangs.next_due()) and (
-            due := gangs.tend(now)
-        ):
-            return Decision("", "skipped", due, {})
-        if self.cluster.news:
-            self.pending.review(now)
-        if now >= self.pending.next_sweep:
-            self.pending.sweep(now)
+    def _decide(self, now: float) -> Decision | None:
         entry = self.pending.queue.pop(now)
         if entry is None:
             return None
@@ -111,63 +169,54 @@ class Scheduler:
             return decision
         entry.attempts += 1
         try:
-            (gangs.attempt if entry.is_gang else self._attempt)(entry, decision, now)
+            (self.gangs if entry.is_gang else self._pods).attempt(entry, decision, now)
         except Exception as error:
             expected = isinstance(error, PluginError)
             decision.result, decision.fault = "error", None if expected else error
             message = str(error) if expected else f"internal error: {error!r}"
             decision.actions = (
-                gangs.fail(entry, message, now) if entry.is_gang else [self.pending.fail(entry, message, now)]
+                self.gangs.fail(entry, message, now)
+                if entry.is_gang
+                else [self.pending.fail(entry, message, now)]
             )
         return decision
 
-    def next_due(self) -> float:
-        sweep = self.pending.next_sweep if self.pending.room.groups else math.inf
-        return min(sweep, self.pending.queue.next_retry(), self.commits.next_due(), self.gangs.next_due())
+    def _tend(self, now: float) -> list[Action]:
+        """Does what is due before the next decision."""
+        if now >= self.commits.next_due() and (due := self.commits.expire(now)):
+            return due
+        if self.quotas and self.quotas.ledger.moved:
+            self.quotas.requeue_moved(now)
+        if self.gangs.needs_tending(now) and (due := self.gangs.tend(now)):
+            return due
+        if self.cluster.news:
+            self.pending.review(now)
+        if now >= self.pending.next_sweep:
+            self.pending.sweep(now)
+        return [*self.quotas.tend(now)] if self.quotas else []
 
-    def keys(self, kind: type[ApiObject]) -> list[str]:
-        if issubclass(kind, GangDefinition):
-            return [key for key, gang in self.gangs.roster.gangs.items() if gang.definition]
-        if kind is FinishedMember:
-            return list(self.gangs.roster.finished)
-        return (
-            list(self.cluster.placed | self.pending.entries) if kind is api.Pod else self.cluster.keys(kind)
+    def _configure(self, ledger: Ledger, config: QueueConfig) -> None:
+        ledger.configure(config)
+        self.profiles.update({each.name: with_node_sort(each, config.node_sort) for each in self._configured})
+        self.cluster.outdate_rules()
+
+    def _take_pod(self, given: api.Pod, now: float) -> None:
+        if given.status.finished or is_pause_pod(given):
+            self._forget(given.key, now)
+            return
+        ours = (given.spec.scheduler_name or DEFAULT_SCHEDULER) in self.profiles
+        gang, role = gang_and_role(given.metadata)
+        described = bool(gang) and is_described_by_pods(gang)
+        # Another scheduler keeps its own placeholders.
+        pod = Pod.of(given) if described and not ours else Pod.of(given, gang, role)
+        reenrolled = bool(
+            self.quotas and ours and enrolment.enrol(self.quotas.ledger, self.cluster, given, pod)
         )
+        self._observe(pod, reenrolled, now)
+        if described and ours:
+            self.gangs.placeholders.observe(given, pod)
 
-    def _attempt(self, entry: Entry, decision: Decision, now: float) -> None:
-        pod, began = entry.pod, self._stopwatch()
-        refusal = self.judge.known_refusal(pod)
-        if refusal is None:
-            plan = self.planner.plan(pod.shape)
-            rows = self.placer.candidates(pod, plan)
-            filtered = self._stopwatch()
-            decision.phases["Filter"] = filtered - began
-            if len(rows):
-                host = self.cluster.nodes.hosts[self.placer.best(plan, rows)]
-                decision.phases["Score"] = self._stopwatch() - filtered
-                decision.result, decision.actions = "scheduled", self.commits.begin(entry, plan, host, now)
-                return
-            refusal = self.judge.refuse(entry, plan)
-            decision.phases["PostFilter"] = self._stopwatch() - filtered
-        decision.result, decision.actions = "unschedulable", self._refuse(entry, refusal, now)
-
-    def _refuse(self, entry: Entry, refusal: Refusal, now: float) -> list[Action]:
-        entry.since, entry.errors = now, 0
-        entry.rejections += 1
-        actions: list[Action] = []
-        if refusal.candidate:
-            actions = self.nominations.nominate(
-                {entry.pod: refusal.candidate.host.name}, refusal.candidate.victims, now
-            )
-        elif not refusal.keeps_nomination:
-            self.cluster.let_go(entry.pod.uid)
-        if refusal.remedy:
-            actions.append(self.commits.repair(entry, [refusal.remedy], now))
-        else:
-            self.pending.park(entry, refusal, now)
-        return [self.pending.report(entry, refusal.reason, refusal.message), *actions]
-
-    def _observe(self, pod: Pod, now: float) -> None:
+    def _observe(self, pod: Pod, reenrolled: bool, now: float) -> None:
         cluster, entry = self.cluster, self.pending.entries.get(pod.uid)
         if pod.node_name or pod.shape.scheduler_name in self.profiles:
             self.gangs.roster.observe(pod)
@@ -182,9 +231,9 @@ class Scheduler:
             entry.pod = pod
             cluster.place(pod, cluster.placed[pod.uid].name)
         elif pod.shape.scheduler_name in self.profiles and pod.uid not in cluster.placed:
-            self._observe_pending(entry, pod, now)
+            self._observe_pending(entry, pod, reenrolled, now)
 
-    def _observe_pending(self, entry: Entry | None, pod: Pod, now: float) -> None:
+    def _observe_pending(self, entry: Entry | None, pod: Pod, reenrolled: bool, now: float) -> None:
         cause = "PodUpdate" if entry else "PodAdd"
         entry = entry or self.pending.add(pod, now)
         before, entry.pod = entry.pod, pod
@@ -203,10 +252,13 @@ class Scheduler:
         elif entry.place in (None, Place.GATED) or pod.shape.gang != before.shape.gang:
             entry.queued_at = now
             self.pending.move(entry, Place.ACTIVE, now, cause)
-        elif pod.terminating and entry.place is Place.UNSCHEDULABLE:
+        elif reenrolled or (pod.terminating and entry.place is Place.UNSCHEDULABLE):
             self.pending.move(entry, Place.ACTIVE, now, cause)
         elif pod.shape is not before.shape and not pod.shape.gang:
-            if entry.place is Place.UNSCHEDULABLE and pod.shape.differs_only_in_metadata(before.shape):
+            plain = entry.place is Place.UNSCHEDULABLE and not (
+                self.quotas and self.quotas.application(entry)
+            )
+            if plain and pod.shape.differs_only_in_metadata(before.shape):
                 self.pending.relabelled(entry, now)
             elif entry in self.pending.room.group_of:
                 self.pending.retry(entry, now, cause)
@@ -223,12 +275,16 @@ class Scheduler:
         if kind is FinishedMember:
             self.gangs.roster.finish(key, changed if isinstance(changed, FinishedMember) else None)
             return []
+        if kind is api.Node and changed is None and (host := self.cluster.nodes.by_name.get(key)):
+            self.pending.stirred |= {pod.shape.gang: None for pod in host.pods.values() if pod.placeholder}
         volumes = self.cluster.storage.volumes
         versions = [volumes.get(key), changed] if kind is PersistentVolume else []
         if changed:
             self.cluster.update(changed)
-        else:
+        elif kind is not PriorityClass:
             self.cluster.delete(kind, key)
+        if self.quotas:
+            enrolment.note(self.quotas.ledger, kind, key, changed)
         if kind is api.Node and changed is None:
             return self.commits.claims_changed(None, now)
         claims = [
@@ -243,5 +299,7 @@ class Scheduler:
         self.cluster.let_go(uid)
         self.commits.close(uid, now)
         self.pending.remove(uid, now)
-        self.cluster.doomed.discard(uid)
+        self.cluster.set_doomed(uid, False)
         self.gangs.roster.forget(uid)
+        if self.quotas:
+            self.quotas.ledger.withdraw(uid)

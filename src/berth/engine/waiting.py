@@ -18,7 +18,7 @@ _NO_HINTS.topics.clear()
 
 
 class Group:
-    __slots__ = ("entries", "hints", "key", "nominated", "reasons", "scout")
+    __slots__ = ("entries", "hints", "key", "nominated", "reasons", "remark", "scout")
 
     def __init__(self, key: Hashable, nominated: bool) -> None:
         self.key = key
@@ -30,6 +30,7 @@ class Group:
         self.hints = _NO_HINTS
         #: The reasons in the message that its pods were given.
         self.reasons: frozenset[str] = frozenset()
+        self.remark = ""
 
     @property
     def first(self) -> Entry:

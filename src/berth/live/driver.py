@@ -6,28 +6,46 @@ import random
 import time
 
 from berth.dialects.coscheduling import FINISHED_MEMBERS, POD_GROUPS
-from berth.engine.changes import Change, Deleted, Updated
+from berth.dialects.yunikorn.metadata import PRIORITY_CLASSES
+from berth.engine.changes import Change, Deleted, Listed, Updated
 from berth.engine.queue import Timing
 from berth.engine.scheduler import Scheduler
 from berth.framework.profile import Profile
 from berth.live import logs
 from berth.live.client import Client
 from berth.live.metrics import Metrics
+from berth.live.queue_metrics import QueueMetrics
+from berth.live.queue_source import QueueOptions, QueueSource
 from berth.live.watches import Watcher
 from berth.live.writer import Writer
 from berth.model import api
 from berth.model.base import InputError
+from berth.model.gangs import is_pause_pod
 from berth.model.kinds import KINDS
+from berth.model.shape import DEFAULT_SCHEDULER
+from berth.quota.ledger import Ledger
 
 # How long the core may decide before watches and writes get their turn.
 _SLICE_SECONDS = 0.005
 
 
 class Driver:
-    def __init__(self, client: Client, profiles: tuple[Profile, ...], timing: Timing) -> None:
-        self.scheduler = Scheduler(profiles, timing, random.getrandbits(64), time.perf_counter)
+    def __init__(
+        self,
+        client: Client,
+        profiles: tuple[Profile, ...],
+        timing: Timing,
+        queues: QueueOptions | None,
+        pause_image: str,
+    ) -> None:
+        ledger = Ledger(queues.exempt_namespaces) if queues else None
+        self.scheduler = Scheduler(profiles, timing, random.getrandbits(64), time.perf_counter, ledger)
         self.metrics = Metrics(self.scheduler)
-        self.watchers = [Watcher(client, kind) for kind in (*KINDS, POD_GROUPS, FINISHED_MEMBERS)]
+        kinds = (*KINDS, POD_GROUPS, FINISHED_MEMBERS, *([PRIORITY_CLASSES] if queues else []))
+        self.watchers = [Watcher(client, kind) for kind in kinds]
+        self.queue_source = QueueSource(client, queues, ledger, self.deliver) if queues and ledger else None
+        if self.queue_source:
+            self.metrics.registry.register(QueueMetrics(self.queue_source))
         self._wake = asyncio.Event()
         self.writer = Writer(
             client,
@@ -35,6 +53,7 @@ class Driver:
             self.metrics,
             self.deliver,
             self._wake.set,
+            pause_image,
         )
         self._epoch = time.time() - time.monotonic()
         self._bad_objects = logs.Recurring("Skipping an object that cannot be used")
@@ -47,8 +66,14 @@ class Driver:
         match change:
             case Updated(api.Pod() as pod) if pod.spec.node_name:
                 self.writer.forget(pod.key)
+            case Updated(api.Pod() as pod) if is_pause_pod(pod):
+                if (pod.spec.scheduler_name or DEFAULT_SCHEDULER) in self.scheduler.profiles:
+                    self.writer.pause_pods.seen(pod)
             case Deleted(api.Pod, uid):
                 self.writer.forget(uid)
+                self.writer.pause_pods.gone(uid)
+            case Listed(api.Pod, uids):
+                self.writer.pause_pods.keep_only(uids)
         try:
             actions = self.scheduler.apply(change, self.now())
         except InputError as error:
@@ -63,6 +88,9 @@ class Driver:
     async def decide(self) -> None:
         for watcher in self.watchers:
             await watcher.listed.wait()
+        if self.queue_source:
+            await self.queue_source.tried.wait()
+        self.writer.pause_pods.start()
         logs.info(
             0,
             "Scheduling",

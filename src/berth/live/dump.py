@@ -8,6 +8,7 @@ from berth.live import logs
 from berth.live.client import ApiError, Client
 from berth.live.watches import Watcher
 from berth.model import api
+from berth.model.gangs import is_pause_pod
 from berth.model.kinds import NODES, PODS
 from berth.model.pod import Pod
 from berth.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY
@@ -51,7 +52,9 @@ async def _compare(scheduler: Scheduler, client: Client) -> None:
 
 def _is_cached(pod: api.Pod, scheduler: Scheduler) -> bool:
     ours = (pod.spec.scheduler_name or DEFAULT_SCHEDULER) in scheduler.profiles
-    return bool(pod.spec.node_name) or (ours and pod.metadata.deletion_timestamp is None)
+    return bool(pod.spec.node_name) or (
+        ours and not is_pause_pod(pod) and pod.metadata.deletion_timestamp is None
+    )
 
 
 def _describe(host: Host) -> str:

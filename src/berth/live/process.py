@@ -17,6 +17,7 @@ from berth.live.client import ApiError, Client, RateLimit
 from berth.live.driver import Driver
 from berth.live.dump import compare_and_dump
 from berth.live.kubeconfig import Target
+from berth.live.queue_source import QueueOptions
 from berth.live.server import Checks, ServingOptions, serving
 from berth.model.base import Wire
 
@@ -32,6 +33,8 @@ class RunOptions:
     profiles: tuple[Profile, ...]
     timing: Timing
     serving: ServingOptions
+    queues: QueueOptions | None
+    pause_image: str
 
 
 class _Version(Wire):
@@ -48,7 +51,7 @@ async def run(options: RunOptions) -> None:
     # Loading a large cluster would otherwise spend much of its time in the collector.
     gc.set_threshold(50_000, 20, 100)
     async with Client(options.target, options.limit) as client:
-        driver = Driver(client, options.profiles, options.timing)
+        driver = Driver(client, options.profiles, options.timing, options.queues, options.pause_image)
 
         def readiness() -> Checks:
             return {
@@ -60,6 +63,7 @@ async def run(options: RunOptions) -> None:
         async with serving(options.serving, driver.metrics.registry, readiness), asyncio.TaskGroup() as group:
             work = [driver.decide(), _check_version(client), _dump_when_asked(dump, driver, client)]
             work += [watcher.follow(driver.deliver) for watcher in driver.watchers]
+            work += [driver.queue_source.follow()] if driver.queue_source else []
             deciding, *others = [group.create_task(each) for each in work]
             await stop.wait()
             deciding.cancel()

@@ -4,7 +4,7 @@ import asyncio
 from datetime import UTC, datetime
 from functools import partial
 
-from berth.engine.actions import Report
+from berth.engine.actions import Fail, Report
 from berth.live import logs
 from berth.live.client import STRATEGIC_PATCH, ApiError, Client
 from berth.live.dispatcher import Dispatcher, Lane
@@ -56,6 +56,9 @@ class StatusWriter:
         if pod.unscheduled is None:
             condition["lastTransitionTime"] = timestamp()
         self._want(pod, {"conditions": [condition], "nominatedNodeName": report.nominated_node or None})
+
+    def fail(self, action: Fail) -> None:
+        self._want(action.pod, {"phase": "Failed", "reason": action.reason, "message": action.message})
 
     def clear_nomination(self, pod: Pod) -> None:
         self._want(pod, {"nominatedNodeName": None})

@@ -165,4 +165,4 @@ class Watcher:
     def _url(self, query: dict[str, str]) -> str:
         selector = {"fieldSelector": self.kind.field_selector} if self.kind.field_selector else {}
         selector |= {"labelSelector": self.kind.label_selector} if self.kind.label_selector else {}
-        return f"{self.kind.path()}?{urlencode(query | selector)}"
+        return f"{self.kind.path(self.kind.only_in)}?{urlencode(query | selector)}"

@@ -7,7 +7,18 @@ from functools import partial
 
 import msgspec
 
-from berth.engine.actions import Action, Bind, ClearNomination, Evict, Prepare, Report, ShowGang, SkipDeleting
+from berth.engine.actions import (
+    Action,
+    Bind,
+    ClearNomination,
+    Evict,
+    Fail,
+    Prepare,
+    Report,
+    ShowDemand,
+    ShowGang,
+    SkipDeleting,
+)
 from berth.engine.changes import BindFailed, Change, EvictionEnded, Prepared
 from berth.live import logs
 from berth.live.client import ApiError, Client
@@ -15,6 +26,7 @@ from berth.live.dispatcher import Dispatcher, Lane
 from berth.live.events import FAILED_SCHEDULING, PREEMPTED, SCHEDULED, Recorder
 from berth.live.gang_status import GangStatusWriter
 from berth.live.metrics import Metrics
+from berth.live.pause_pods import PausePods
 from berth.live.preparation import Preparation, RefusedError
 from berth.live.statuses import StatusWriter, is_gone, patch_status, pod_path, timestamp
 from berth.live.watches import Watcher
@@ -44,6 +56,7 @@ class Writer:
         metrics: Metrics,
         deliver: Callable[[Change], None],
         on_progress: Callable[[], None],
+        pause_image: str,
     ) -> None:
         self.dispatcher = Dispatcher(on_progress)
         self._client = client
@@ -51,6 +64,7 @@ class Writer:
         self._metrics = metrics
         self._deliver = deliver
         self._statuses = StatusWriter(client, self.dispatcher)
+        self.pause_pods = PausePods(client, self.dispatcher, self._statuses, pause_image)
         self._gangs = GangStatusWriter(client, self.dispatcher)
         self._events = Recorder(client, self.dispatcher)
 
@@ -80,6 +94,11 @@ class Writer:
                 self._statuses.clear_nomination(pod)
             case ShowGang():
                 self._gangs.show(action)
+            case ShowDemand():
+                self.pause_pods.show(action)
+            case Fail(pod, reason, message):
+                self._events.record(FAILED_SCHEDULING, pod, f"{reason}: {message}")
+                self._statuses.fail(action)
             case SkipDeleting(pod):
                 self._events.record(FAILED_SCHEDULING, pod, f"skip schedule deleting pod: {pod.key}")
 
@@ -142,11 +161,13 @@ class Writer:
 
     async def _evict(self, eviction: _Eviction, victim: Pod, failures: int) -> None:
         preemptor, node = eviction.action.preemptor, victim.node_name or eviction.action.node
+        outranked = victim.shape.priority < preemptor.shape.priority
+        purpose = "accommodate a higher priority pod" if outranked else "give a queue its guarantee"
         condition = {
             "type": "DisruptionTarget",
             "status": "True",
             "reason": "PreemptionByScheduler",
-            "message": f"{preemptor.shape.scheduler_name}: preempting to accommodate a higher priority pod",
+            "message": f"{preemptor.shape.scheduler_name}: preempting to {purpose}",
             "lastTransitionTime": timestamp(),
             "observedGeneration": victim.generation,
         }

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from io import BufferedIOBase
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -49,15 +50,17 @@ class Document:
         return _without_nulls(msgspec.json.decode(self.json))
 
 
-def read_file(path: Path, limit: int = MAX_BYTES) -> list[Document]:
+def read_file(path: Path, limit: int = MAX_BYTES, as_text: bool = False) -> list[Document]:
     try:
         with path.open("rb") as stream:
-            return read_stream(str(path), stream, limit)
+            return read_stream(str(path), stream, limit, as_text)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
-def read_stream(name: str, stream: BinaryIO, limit: int = MAX_BYTES) -> list[Document]:
+def read_stream(
+    name: str, stream: BinaryIO | BufferedIOBase, limit: int = MAX_BYTES, as_text: bool = False
+) -> list[Document]:
     data = bytearray()
     while chunk := stream.read(1 << 20):
         data += chunk
@@ -68,21 +71,21 @@ def read_stream(name: str, stream: BinaryIO, limit: int = MAX_BYTES) -> list[Doc
     except UnicodeDecodeError as error:
         raise InputError(f"{name}: byte {error.start} is not {error.encoding} text") from None
     del data
-    return parse(name, text)
+    return parse(name, text, as_text)
 
 
-def parse(name: str, text: str) -> list[Document]:
-    """The documents that are not empty."""
+def parse(name: str, text: str, as_text: bool = False) -> list[Document]:
+    """The documents that are not empty. `as_text` keeps numbers and booleans as they were typed."""
     try:
         # JSON is YAML too, but is read a hundred times faster as itself.
-        if re.match(r"\s*[{\[]", text):
+        if not as_text and re.match(r"\s*[{\[]", text):
             return [Document(name, msgspec.json.decode(text, type=msgspec.Raw))]
     except (msgspec.DecodeError, RecursionError):
         with contextlib.suppress(ValueError, RecursionError):
             return list(_json_documents(name, text))
     try:
         _check_structure(name, text)
-        return list(_yaml_documents(name, text))
+        return list(_yaml_documents(name, _TextLoader(text) if as_text else _Loader(text)))
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"{name}:{mark.line + 1}:{mark.column + 1}" if mark else name
@@ -170,6 +173,14 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_text)
 _Loader.add_constructor("tag:yaml.org,2002:value", _Loader.construct_text)
 
 
+class _TextLoader(_Loader):
+    pass
+
+
+for _tag in ("int", "float", "bool"):
+    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_text)
+
+
 def _json_documents(name: str, text: str) -> Iterator[Document]:
     """Objects one after another, as `jq '.items[]'` prints them."""
     decoder, end, line = json.JSONDecoder(), 0, 1
@@ -180,8 +191,7 @@ def _json_documents(name: str, text: str) -> Iterator[Document]:
         line += text.count("\n", found.start(), end)
 
 
-def _yaml_documents(name: str, text: str) -> Iterator[Document]:
-    loader = _Loader(text)
+def _yaml_documents(name: str, loader: _Loader) -> Iterator[Document]:
     while loader.check_node():
         node = loader.get_node()
         if node is not None and (data := loader.construct_document(node)) is not None:

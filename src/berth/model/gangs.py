@@ -1,9 +1,19 @@
 """Berth's own idea of a gang, whichever format defines it."""
 
+from dataclasses import dataclass
+
+from berth.model import api
 from berth.model.base import ApiObject, Value
 from berth.model.resources import Amounts
 
 TOPOLOGY_REQUIRED, TOPOLOGY_PREFERRED = "berth/topology-required", "berth/topology-preferred"
+#: The label of a pod that exists only to show an autoscaler a member that does not.
+PAUSE_LABEL = "berth/pause-pod"
+
+
+class Role(Value):
+    name: str
+    minimum: int
 
 
 class GangSpec(Value):
@@ -15,6 +25,23 @@ class GangSpec(Value):
     preferred_topology: str = ""
     #: Seconds for which a refused binding may be retried with its room kept.
     timeout: float | None = None
+    #: If there are any, the gang is whole only with the minimum of each.
+    roles: tuple[Role, ...] = ()
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """A gang's members, described before they exist."""
+
+    roles: dict[Role, api.PodTemplate]
+    #: Seconds for which the gang waits for room, and for which room then waits for its members.
+    timeout: int
+    #: Otherwise its pods go on one by one.
+    fails_at_timeout: bool
+
+
+def is_pause_pod(pod: api.Pod) -> bool:
+    return PAUSE_LABEL in pod.metadata.labels and not pod.spec.node_name
 
 
 class GangDefinition(ApiObject):

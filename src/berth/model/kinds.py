@@ -18,6 +18,8 @@ class Kind:
     #: The stock kube-scheduler role may not read it, so Berth goes on without it when refused.
     needs_extra_rights: bool = False
     label_selector: str = ""
+    #: The one namespace in which it is followed, if not all.
+    only_in: str = ""
 
     @property
     def name(self) -> str:

@@ -27,9 +27,11 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
     preempted: bool
     #: The PodScheduled condition, while it is False.
     unscheduled: api.Condition | None
+    #: It exists only in memory, and keeps room for a member of its gang.
+    placeholder: bool = False
 
     @classmethod
-    def of(cls, pod: api.Pod, gang: str = "") -> Self:
+    def of(cls, pod: api.Pod, gang: str = "", role: str = "") -> Self:
         metadata, spec, status = pod.metadata, pod.spec, pod.status
         terminating = metadata.deletion_timestamp is not None
         scheduled = status.condition("PodScheduled")
@@ -38,7 +40,7 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
             uid=metadata.uid,
             namespace=metadata.namespace,
             name=metadata.name,
-            shape=shape_of(pod, gang),
+            shape=shape_of(pod, gang, role),
             node_name=spec.node_name,
             nominated_node=status.nominated_node_name,
             phase=status.phase,

@@ -13,6 +13,10 @@ _Milli = dict[str, int]
 
 # What NodeResourcesFit's score assumes of a container that asks for nothing.
 _SCORING_DEFAULTS = {CPU: parse_milli("100m"), MEMORY: parse_milli("200Mi")}
+_BYTE_UNITS = [
+    *[(1000**power, letter) for power, letter in enumerate("kMGTPE", 1)],
+    *[(1024**power, f"{letter}i") for power, letter in enumerate("KMGTPE", 1)],
+]
 
 
 class Requests(Value):
@@ -41,6 +45,21 @@ def is_pod_level(resource: str) -> bool:
 
 def amounts_of(resources: api.ResourceList) -> dict[str, int]:
     return dict(_in_units(_milli(resources)))
+
+
+def in_base_units(resource: str, amount: int) -> float:
+    """Cores for cpu."""
+    return amount / 1000 if resource == CPU else amount
+
+
+def shown(resource: str, amount: int) -> str:
+    """Exactly, as a quantity."""
+    if resource == CPU:
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    in_bytes = resource in (MEMORY, EPHEMERAL_STORAGE) or resource.startswith("hugepages-")
+    units = [(size, suffix) for size, suffix in _BYTE_UNITS if in_bytes and amount and amount % size == 0]
+    size, suffix = max(units, default=(1, ""))
+    return f"{amount // size}{suffix}"
 
 
 def pod_requests(spec: api.PodSpec, status: api.PodStatus) -> Requests:

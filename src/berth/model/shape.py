@@ -87,8 +87,9 @@ class Shape(msgspec.Struct, frozen=True, eq=False, weakref=True):
 
     identity: Identity
     controller: Controller | None
-    #: The key of the gang that the pod is in, if any.
+    #: The key of the gang that the pod is in, if any, and its role there.
     gang: str
+    role: str
     scheduler_name: str
     priority: int
     may_preempt: bool
@@ -126,17 +127,17 @@ _identities: WeakValueDictionary[bytes, Identity] = WeakValueDictionary()
 _fingerprint = msgspec.msgpack.Encoder().encode
 
 
-def shape_of(pod: api.Pod, gang: str = "") -> Shape:
+def shape_of(pod: api.Pod, gang: str = "", role: str = "") -> Shape:
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     owner = metadata.controller
     controller = Controller(owner.api_version, owner.kind, owner.name) if owner else None
     # Volumes count only through `claims`, since each pod gets a token volume with a random name.
     common = msgspec.structs.replace(spec, node_name="", scheduling_gates=(), volumes=())
     claims = claims_of(pod)
-    key = _fingerprint((metadata.namespace, metadata.labels, controller, common, claims, gang))
+    key = _fingerprint((metadata.namespace, metadata.labels, controller, common, claims, gang, role))
     shape = _shapes.get(key)
     if shape is None:
-        shape = _shapes[key] = _build(pod, controller, claims, gang)
+        shape = _shapes[key] = _build(pod, controller, claims, gang, role)
     if not (status.container_statuses or status.init_container_statuses):
         return shape
     # A running pod keeps the shape that it had, unless it is being resized.
@@ -151,13 +152,14 @@ def shape_of(pod: api.Pod, gang: str = "") -> Shape:
     return running
 
 
-def _build(pod: api.Pod, controller: Controller | None, claims: Claims, gang: str) -> Shape:
+def _build(pod: api.Pod, controller: Controller | None, claims: Claims, gang: str, role: str) -> Shape:
     spec, namespace, labels = pod.spec, pod.metadata.namespace, pod.metadata.labels
     near, apart = spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity
     return Shape(
         identity=_identities.setdefault(_fingerprint((namespace, labels)), Identity(namespace, labels)),
         controller=controller,
         gang=gang,
+        role=role,
         scheduler_name=spec.scheduler_name or DEFAULT_SCHEDULER,
         priority=spec.priority or 0,
         may_preempt=spec.preemption_policy != "Never",

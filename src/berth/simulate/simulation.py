@@ -1,6 +1,7 @@
 """Feeds manifests to the core, and plays the cluster's part in what it decides."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,18 +9,22 @@ from msgspec.structs import replace
 
 from berth.config.settings import Settings
 from berth.dialects.coscheduling import FinishedMember, PodGroup, gang_key
+from berth.dialects.yunikorn.metadata import PriorityClass
 from berth.engine.actions import Action, Bind, Evict, Prepare, Report, SkipDeleting
-from berth.engine.changes import Change, Deleted, EvictionEnded, Prepared, Updated
+from berth.engine.changes import Change, Deleted, EvictionEnded, Prepared, QueuesConfigured, Updated
 from berth.engine.queue import Timing
 from berth.engine.scheduler import Scheduler
 from berth.model import api
 from berth.model.base import ApiObject, InputError, Metadata
 from berth.model.devices import ResourceClaim
+from berth.model.gangs import is_pause_pod
 from berth.model.kinds import KIND_OF
 from berth.model.pod import Pod
+from berth.model.queues import QueueConfig
 from berth.model.shape import DEFAULT_SCHEDULER
 from berth.model.storage import PersistentVolume, PersistentVolumeClaim
-from berth.simulate import budgets
+from berth.quota.ledger import Ledger
+from berth.simulate import budgets, objects
 from berth.simulate.admission import Admission, admit_namespace, admit_node
 from berth.simulate.claims import ClaimControllers, admit_claim
 from berth.simulate.manifests import Manifest, Manifests
@@ -40,28 +45,41 @@ class Outcome:
 
 
 class Simulation:
-    def __init__(self, manifests: Manifests, settings: Settings, seed: int) -> None:
+    def __init__(
+        self,
+        manifests: Manifests,
+        settings: Settings,
+        seed: int,
+        queues: QueueConfig | None = None,
+        exempt_namespaces: Sequence[str] = (),
+    ) -> None:
         self._timing = Timing(
             settings.config.pod_initial_backoff_seconds,
             settings.config.pod_max_backoff_seconds,
             reserve_after=0,
+            gangs_time_out=False,
         )
-        self.scheduler = Scheduler(settings.profiles, self._timing, seed)
+        self.ledger = Ledger(exempt_namespaces) if queues else None
+        self.scheduler = Scheduler(settings.profiles, self._timing, seed, ledger=self.ledger)
         #: By UID, in the order of the input.
         self.outcomes: dict[str, Outcome] = {}
         self._budgets: dict[str, api.PodDisruptionBudget] = {}
         self._now = 0.0
         self._claims = ClaimControllers(manifests, self.scheduler.cluster, self._apply)
+        if queues:
+            self._apply(QueuesConfigured(queues))
         self._load(manifests)
 
     def run(self, on_attempt: Callable[[], None] = lambda: None) -> None:
         self._settle(on_attempt)
-        # Victims that were already terminating get no eviction, and leave by themselves.
-        while doomed := sorted(self.scheduler.cluster.doomed):
-            for uid in doomed:
-                self._evict(
-                    self.scheduler.cluster.placed[uid].pods[uid], "terminated, and its room was needed"
-                )
+        cluster, quotas = self.scheduler.cluster, self.scheduler.quotas
+        while cluster.doomed or (quotas and quotas.next_due() < math.inf):
+            if quotas and not cluster.doomed:
+                # Queues wait out their delays before they take room back.
+                self._now = max(self._now, quotas.next_due())
+            # Victims that were already terminating get no eviction, and leave by themselves.
+            for uid in sorted(cluster.doomed):
+                self._evict(cluster.placed[uid].pods[uid], "terminated, and its room was needed")
             self._settle(on_attempt)
         # Every waiting pod is tried once more, so that its reason describes the final state.
         self._now += self._timing.max_unschedulable + self._timing.sweep_interval
@@ -88,6 +106,10 @@ class Simulation:
         self, given: ApiObject, admission: Admission, controllers: Controllers
     ) -> Iterator[ApiObject]:
         match given:
+            case api.Pod() if is_pause_pod(given):
+                pass
+            case objects.PriorityClass():
+                yield PriorityClass(given.metadata)
             case api.Pod():
                 if not given.status.finished:
                     yield replace(given, spec=admission.admit(given.metadata, given.spec))

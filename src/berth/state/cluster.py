@@ -1,6 +1,6 @@
 """The whole state that decisions read, and the only way to change it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -13,6 +13,7 @@ from berth.model.selectors import Labels
 from berth.model.storage import CSINode, PersistentVolumeClaim
 from berth.state.catalog import Budgets, Selecting, Selectors
 from berth.state.census import Census
+from berth.state.charges import Charge, QuotaBook
 from berth.state.columns import Cache, Ints, Tally
 from berth.state.devices import SHARED, Devices
 from berth.state.gangs import GangLedger
@@ -34,7 +35,8 @@ class Trial:
 
 
 class Cluster:
-    def __init__(self) -> None:
+    def __init__(self, quota: QuotaBook | None = None) -> None:
+        self.quota = quota
         self.nodes = NodeTable()
         self.namespaces: dict[str, Labels] = {}
         self.census = Census(self.namespaces)
@@ -114,6 +116,8 @@ class Cluster:
         self.census.count(pod, host.row, 1)
         if pod.shape.gang:
             self.gangs.count(pod, 1)
+        if self.quota:
+            self._charge(self.quota, pod, 1)
         self.news.arrived.add(pod.shape.identity)
         self.version += 1
         if self._trial:
@@ -127,6 +131,8 @@ class Cluster:
             self.census.count(pod, host.row, -1)
             if pod.shape.gang:
                 self.gangs.count(pod, -1)
+            if self.quota:
+                self._charge(self.quota, pod, -1)
             self._vacated(host, pod)
             self.on_undo(partial(self.place, pod, host.name))
 
@@ -139,6 +145,8 @@ class Cluster:
         host = self.holds[pod.uid] = self._host(node_name)
         host.held[pod.uid] = pod
         self.held_rows.add(host.row, 1)
+        if self.quota and self.nominated_node(pod):
+            self.quota.charge(pod, Charge.HELD, 1)
         self.version += 1
         self.on_undo(partial(self.let_go, pod.uid))
 
@@ -154,8 +162,22 @@ class Cluster:
         if host is not None:
             pod = host.held.pop(uid)
             self.held_rows.add(host.row, -1)
+            if self.quota:
+                self.quota.charge(pod, Charge.HELD, -1)
             self._vacated(host, pod)
             self.on_undo(partial(self.hold, pod, host.name))
+
+    def set_doomed(self, uid: str, doomed: bool) -> None:
+        (self.doomed.add if doomed else self.doomed.discard)(uid)
+        if self.quota and (host := self.placed.get(uid)):
+            self.quota.charge(host.pods[uid], Charge.LEAVING, 1 if self.any_leaving([uid]) else -1)
+
+    def any_leaving(self, uids: Iterable[str]) -> bool:
+        """Whether any of these pods is still placed, but on its way out."""
+        return any(
+            uid in self.doomed or (uid in self.placed and self.placed[uid].pods[uid].terminating)
+            for uid in uids
+        )
 
     def pledge(self, step: Step, sign: int) -> None:
         """Count a step as written, or with a sign of -1 leave it to the objects to say."""
@@ -192,6 +214,11 @@ class Cluster:
         if self._trial:
             self._trial.undo.append(undo)
 
+    def _charge(self, quota: QuotaBook, pod: Pod, sign: int) -> None:
+        quota.charge(pod, Charge.PLACED, sign)
+        if pod.terminating or pod.uid in self.doomed:
+            quota.charge(pod, Charge.LEAVING, sign)
+
     def _swap(self, host: Host, old: Pod, new: Pod) -> None:
         host.pods[new.uid] = new
         if new.shape.gang:
@@ -202,7 +229,7 @@ class Cluster:
         host = self.nodes.by_name.get(name)
         if host is None:
             # The columns may grow, and cached ones would then be too short.
-            self._outdate_rules()
+            self.outdate_rules()
             host = self.nodes.host(name)
         return host
 
@@ -219,7 +246,7 @@ class Cluster:
             return
         old = host.node
         self.nodes.set_node(host, node)
-        self._outdate_rules()
+        self.outdate_rules()
         self.version += 1
         if old is None or node is None:
             self.news.note(Happening.NODE_ADDED if node else Happening.NODE_REMOVED, host.row)
@@ -265,11 +292,11 @@ class Cluster:
         if gained:
             self.news.note(Happening.DEVICES)
 
-    def _outdate_rules(self) -> None:
+    def outdate_rules(self) -> None:
         self.revision += 1
         self.selected_rows.clear()
 
     def _revise(self, happening: Happening) -> None:
-        self._outdate_rules()
+        self.outdate_rules()
         self.version += 1
         self.news.note(happening)

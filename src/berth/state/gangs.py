@@ -1,5 +1,7 @@
 """Which pods of each gang are placed, and what the gang needs to go on running."""
 
+from collections import Counter
+
 from berth.model.gangs import GangSpec
 from berth.model.pod import Pod
 
@@ -27,6 +29,13 @@ class GangLedger:
         return [
             pod for pod in self.placed.get(key, {}).values() if not (pod.terminating or pod.uid in doomed)
         ]
+
+    def surplus(self, key: str, doomed: set[str]) -> Counter[str]:
+        """How many standing members of each role the gang could lose. Negative where it lacks some."""
+        spare, spec = Counter(pod.shape.role for pod in self.standing(key, doomed)), self.specs.get(key)
+        spare.subtract({role.name: role.minimum for role in spec.roles} if spec else {})
+        spare[""] -= self.minimum(key)
+        return spare
 
     def minimum(self, key: str) -> int:
         """How many members must be placed. Those that have succeeded have done their part."""

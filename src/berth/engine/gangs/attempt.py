@@ -10,7 +10,7 @@ import numpy as np
 
 from berth.engine.appetites import Appetite
 from berth.engine.findings import Findings, Hints
-from berth.engine.gangs.clearing import clear
+from berth.engine.gangs.clearing import Clearing, clear
 from berth.engine.gangs.search import Search, Seat
 from berth.engine.gangs.topology import confinements
 from berth.engine.placement import Placer
@@ -44,14 +44,26 @@ class Shortfall:
     likeness: Hashable
     #: Room that the cluster has too little of, whatever else stands in the way.
     short_of: Appetite | None
+    #: How many members found a node.
+    fitting: int
     remedy: tuple[Pod, Step] | None = None
 
 
 class Attempt:
     def __init__(
-        self, cluster: Cluster, planner: Planner, placer: Placer, key: str, members: list[Pod]
+        self,
+        cluster: Cluster,
+        planner: Planner,
+        placer: Placer,
+        key: str,
+        members: list[Pod],
+        missing: int,
+        inherited: dict[str, int],
     ) -> None:
-        """`members` are those still to be placed. Must be made and used inside a trial."""
+        """`members` are those still to be placed, and `inherited` the rows of their placeholders, by UID.
+
+        Must be made and used inside a trial.
+        """
         self._cluster = cluster
         self._planner = planner
         self._placer = placer
@@ -60,13 +72,14 @@ class Attempt:
         self._members = members
         self._standing = cluster.gangs.standing(key, cluster.doomed)
         #: How many more must be placed together. 0 once the minimum is in place.
-        self.missing = max(cluster.gangs.minimum(key) - len(self._standing), 0)
+        self.missing = missing
         self.priority = min(pod.shape.priority for pod in (*members, *self._standing))
         self._need = self.missing or 1
         self._wishes = {pod.uid: cluster.holds[pod.uid].row for pod in members if pod.uid in cluster.holds}
         self.wished_hosts = [cluster.holds[uid] for uid in self._wishes]
         for uid in self._wishes:
             cluster.let_go(uid)
+        self._wishes = inherited | self._wishes
         self.search = Search(cluster, planner, placer, members)
 
     def place(self) -> list[Seat] | None:
@@ -92,7 +105,7 @@ class Attempt:
                     seats.append(seat)
         return seats
 
-    def clear(self, rights: Rights) -> tuple[dict[Pod, str], list[Pod]] | None:
+    def clear(self, rights: Rights) -> Clearing | None:
         """Nodes for the members, and the pods that must first leave. Changes nothing."""
         if not (self._cluster.nodes.lowest_priority[self._cluster.nodes.present] < rights.below).any():
             return None
@@ -105,7 +118,8 @@ class Attempt:
                     return {seat.pod: seat.host.name for seat in cleared[0]}, cleared[1]
         return None
 
-    def shortfall(self) -> Shortfall:
+    def shortfall(self, wakes_for_one: bool = False) -> Shortfall:
+        """With `wakes_for_one`, a gang of which nothing fits waits for room for any one member."""
         cluster, search, findings, hints = self._cluster, self.search, Findings(), self._hints()
         confined = self._spec.required_topology or self._spec.preferred_topology
         # The roomiest domain says most about what is lacking.
@@ -120,6 +134,7 @@ class Attempt:
                     findings.survey(filters, cluster, left[0], cluster.nodes.present.nonzero()[0])
         hints.extend(findings.hints)
         lacking, remedy = self._lacking(), findings.remedy_for(left[0]) if left else None
+        fitting = max(len(seated), search.most_placed)
         if len(seated) == self._need:
             detail = f"its members fit, but {lacking or 'not in any order that was tried'}."
         else:
@@ -128,16 +143,15 @@ class Attempt:
                 if cluster.nodes.count
                 else "no nodes available to schedule pods."
             )
-            total, fit = (
-                len(self._standing) + self._need,
-                len(self._standing) + max(len(seated), search.most_placed),
-            )
-            detail = (
-                f"{fit} of {total} members fit. For the rest, {why}"
-                if self.missing
-                else f"its minimum runs. For more, {why}"
-            )
-        short_of = next((each for each in self._needs() if each.exceeds(cluster.nodes)), None)
+            standing = len(self._standing)
+            if self.missing:
+                detail = f"{standing + fitting} of {standing + self._need} members fit. For the rest, {why}"
+            else:
+                detail = (
+                    f"its minimum runs. For more, {why}" if standing else f"its pods go one by one. {why}"
+                )
+        eager = wakes_for_one and not fitting
+        short_of = next((each for each in self._needs() if not eager and each.exceeds(cluster.nodes)), None)
         if short_of:
             hints = Hints()
             hints.topics |= dict.fromkeys(_MORE_ROOM, False)
@@ -145,12 +159,11 @@ class Attempt:
         elif lacking:
             hints.topics |= dict.fromkeys(_MORE_ROOM, True)
         else:
-            hints.crave(
-                *[self._appetite(kind, self._need if len(search.kinds) == 1 else 1) for kind in search.kinds]
-            )
+            count = self._need if len(search.kinds) == 1 and not eager else 1
+            hints.crave(*[self._appetite(kind, count) for kind in search.kinds])
         alike = search.independent and not (self._wishes or (confined and self._standing))
         likeness = (
-            (search.likeness, self._need, self._spec, len(self._standing), self._may_preempt)
+            (search.likeness, self._need, self._spec, len(self._standing), self._may_preempt, eager)
             if alike
             else self._key
         )
@@ -161,6 +174,7 @@ class Attempt:
             hints,
             likeness,
             short_of,
+            fitting,
             (left[0], remedy) if remedy else None,
         )
 

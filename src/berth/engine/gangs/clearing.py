@@ -1,4 +1,4 @@
-"""Finds the pods that stand between a gang and its nodes, for preemption or for a reservation."""
+"""Finds the pods that stand between a gang, or a pod in a quota queue, and its nodes."""
 
 from collections.abc import Callable
 
@@ -6,28 +6,48 @@ from berth.engine import preemption
 from berth.engine.findings import Findings
 from berth.engine.gangs.search import MAX_PLACEMENTS, Search, Seat
 from berth.engine.placement import Placer
+from berth.engine.quota.lawful import LawfulVictims
 from berth.engine.victims import Evictions
 from berth.model.pod import Pod
+from berth.quota.limits import excess
 from berth.state.cluster import Cluster
 
 #: How many nodes are compared for each member that needs victims.
 _CANDIDATES = 32
+
+#: Nodes for the askers, and the pods that are in the way.
+Clearing = tuple[dict[Pod, str], list[Pod]]
 
 
 def clear(
     cluster: Cluster, placer: Placer, search: Search, need: int, rights: preemption.Rights, backwards: bool
 ) -> tuple[list[Seat], list[Pod]] | None:
     """Seats for `need` members, and their victims, whom it removes. For use inside a trial."""
-    evictions = Evictions(cluster)
+    evictions, laws = Evictions(cluster, rights.laws), rights.laws
+    lawful = LawfulVictims(cluster, rights, laws, evictions) if laws else None
+    # Once the askers are seated, they ask nothing more of quota.
+    asked = tuple([(name, 0) for name, _ in rights.asked])
+    seat_freely = search.seat_best if laws and need == 1 else search.seat_tightest
+
+    def within_quota() -> bool:
+        return laws is None or excess(laws.app, asked) is None
 
     def seat(pod: Pod) -> Seat | None:
-        if found := search.seat_tightest(pod):
+        if found := seat_freely(pod):
             return found
         plan, findings = search.plan(pod), Findings()
         if findings.find_veto(plan.named_filters, cluster):
             return None
         _, rows = findings.survey(plan.named_filters, cluster, pod, cluster.nodes.present.nonzero()[0])
-        options = preemption.candidates(cluster, pod, plan.named_filters, rows, _CANDIDATES, findings, rights)
+
+        def vet(option: preemption.Candidate) -> preemption.Candidate | None:
+            if lawful is None:
+                return option
+            return lawful.on_node(option, plan.takes, lambda row: placer.fits(pod, search.plan(pod), row))
+
+        options = preemption.candidates(
+            cluster, pod, plan.named_filters, rows, _CANDIDATES, findings, rights, vet
+        )
         best = min(options, key=lambda each: each.cost, default=None)
         if best is None:
             return None
@@ -37,14 +57,16 @@ def clear(
     def fits_elsewhere(_: list[Pod]) -> bool:
         with cluster.trial():
             others = search.in_turn(need, search.seat_tightest)
-        if len(others) == need:
+            fits = len(others) == need and within_quota()
+        if fits:
             seats[:] = others
-        return len(others) == need
+        return fits
 
     seats = search.in_turn(need, seat, backwards)
-    if len(seats) < need:
+    if len(seats) < need or (lawful and not lawful.free_quota(asked)):
         return None
-    evictions.spare(_still_fits(cluster, placer, search, seats))
+    still_fits = _still_fits(cluster, placer, search, seats)
+    evictions.spare(lambda returned: within_quota() and still_fits(returned))
     for each in seats:
         search.unseat(each)
     if 1 < need * len(evictions) <= MAX_PLACEMENTS:

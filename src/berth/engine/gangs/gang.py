@@ -1,18 +1,43 @@
 """One gang's record."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 
 from berth.engine.appetites import Appetite
 from berth.engine.entry import Entry
-from berth.model.gangs import GangDefinition, GangSpec, Headcount
+from berth.model.gangs import Blueprint, GangDefinition, GangSpec, Headcount
 from berth.model.pod import Pod
+
+
+@dataclass(eq=False)
+class Formation:
+    """The state of a gang that its own pods describe."""
+
+    #: The description last read, and the member that had it.
+    text: tuple[str, str] | None = None
+    blueprint: Blueprint | None = None
+    author: Pod | None = None
+    #: A placeholder of each role, to copy.
+    samples: dict[str, Pod] = field(default_factory=dict)
+    #: The role of each member that has been bound, by UID.
+    served: dict[str, str] = field(default_factory=dict)
+    #: UIDs of the members and placeholders to place together next, and whose room each member takes over.
+    needed: list[str] = field(default_factory=list)
+    replaced: dict[str, Pod] = field(default_factory=dict)
+    deadline: float = math.inf
+    placed: bool = False
+    #: No more placeholders are made, and further members go one by one.
+    over: bool = False
+    #: It timed out incomplete, so its members are also evicted one by one.
+    dissolved: bool = False
 
 
 @dataclass(eq=False)
 class Gang:
     key: str
     definition: GangDefinition | None = None
+    formation: Formation | None = None
     spec: GangSpec | None = None
     #: Why the definition cannot be used.
     fault: str = ""
@@ -43,6 +68,11 @@ class Gang:
         if phase is not None:
             self.phases[uid] = phase
             self.in_phase[phase] += 1
+
+    @property
+    def replaced(self) -> list[Pod]:
+        """The placeholders whose room its waiting members would take over."""
+        return list(self.formation.replaced.values()) if self.formation else []
 
     @property
     def headcount(self) -> Headcount:

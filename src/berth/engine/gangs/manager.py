@@ -1,6 +1,7 @@
 """Takes gangs through the scheduling queue, each as one unit."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,16 +11,22 @@ from berth.engine.commits import Commits
 from berth.engine.entry import Entry, Place
 from berth.engine.findings import Findings, Hints
 from berth.engine.gangs.attempt import Attempt, Shortfall
+from berth.engine.gangs.clearing import Clearing
 from berth.engine.gangs.gang import Gang
-from berth.engine.gangs.reservation import Clearing, Reservation
+from berth.engine.gangs.placeholders import Placeholders
+from berth.engine.gangs.reservation import Reservation
 from berth.engine.gangs.roster import Roster
+from berth.engine.gangs.search import Seat
 from berth.engine.judge import Refusal
 from berth.engine.nominations import Nominations
 from berth.engine.pending import Pending
 from berth.engine.placement import Placer
 from berth.engine.planner import Planner
+from berth.engine.queue import Timing
+from berth.engine.quota.manager import Quotas
+from berth.engine.quota.waits import Wait
 from berth.engine.waiting import Group
-from berth.framework.plugin import Reads
+from berth.framework.plugin import UNSCHEDULABLE, Reads
 from berth.framework.profile import Profile
 from berth.state.cluster import Cluster
 from berth.state.nodes import Host
@@ -39,10 +46,15 @@ class Gangs:
         pending: Pending,
         commits: Commits,
         nominations: Nominations,
-        reserve_after: float,
+        quotas: Quotas | None,
+        timing: Timing,
+        forget: Callable[[str, float], None],
     ) -> None:
         self.roster = Roster(cluster, profiles, pending.stirred)
-        self.reservation = Reservation(cluster, reserve_after)
+        self.reservation = Reservation(cluster, timing.reserve_after)
+        ledger = quotas.ledger if quotas else None
+        self.placeholders = Placeholders(cluster, pending, self.roster, ledger, forget, timing.gangs_time_out)
+        self._quotas = quotas
         self._cluster = cluster
         self._profiles = profiles
         self._planner = planner
@@ -53,14 +65,21 @@ class Gangs:
         self._incomplete: dict[str, float] = {}
 
     def next_due(self) -> float:
-        return min(self.reservation.due, next(iter(self._incomplete.values()), math.inf))
+        incomplete = next(iter(self._incomplete.values()), math.inf)
+        return min(self.reservation.due, incomplete, self.placeholders.next_due())
+
+    def needs_tending(self, now: float) -> bool:
+        changed = self._pending.stirred or self.roster.recounted or self.placeholders.retold
+        return bool(changed) or now >= self.next_due()
 
     def tend(self, now: float) -> list[Action]:
         """Queues the gangs that have changed, and does what has fallen due."""
         stirred, actions = self._pending.stirred, list[Action]()
+        self.placeholders.stir_expired(now)
         while stirred:
             del stirred[key := next(iter(stirred))]
             if gang := self.roster.gangs.get(key):
+                actions += self.placeholders.sync(gang, now) if gang.formation else []
                 actions += self._requeue(gang, now)
         while self._incomplete and self._incomplete[key := next(iter(self._incomplete))] <= now:
             del self._incomplete[key]
@@ -70,6 +89,7 @@ class Gangs:
             firsts = [group.first for group in self._pending.room.groups.values()]
             waiting = [self.roster.gangs[each.pod.shape.gang] for each in firsts if each.is_gang]
             self.reservation.review(now, waiting, self._clearing_for)
+        actions = [*self.placeholders.screen(actions), *self.placeholders.demands()]
         return [*actions, *self.roster.announcements()] if self.roster.recounted else actions
 
     def attempt(self, entry: Entry, decision: Decision, now: float) -> None:
@@ -87,32 +107,26 @@ class Gangs:
             return
         for member in members:
             member.attempts += 1
-        clearing = shortfall = None
+        wait, clearing, shortfall = self._request(gang, entry), None, None
         with cluster.trial() as trial:
-            attempt = self._begin(gang)
-            if seats := attempt.place():
+            attempt, held = self._begin(gang, wait), bool(wait and wait.is_held)
+            if seats := None if held else attempt.place():
                 units = [seats, *[[seat] for seat in attempt.place_surplus()]]
                 trial.keep()
             else:
-                shortfall, rights = attempt.shortfall(), attempt.rights
+                shortfall = None if held else attempt.shortfall(wakes_for_one=_clock_is_stopped(gang))
                 gang.samples = [kind[0] for kind in attempt.search.kinds]
                 awaits_victims = self._awaits_victims(gang, attempt.wished_hosts)
-                clearing = attempt.clear(rights) if rights and not awaits_victims else None
-        if shortfall is None:
-            timeout = cluster.gangs.specs[gang.key].timeout
-            if timeout is None:
-                timeout = self._profiles[entry.pod.shape.scheduler_name].gang_timeout
-            decision.result = "scheduled"
-            decision.actions = [
-                action for unit in units for action in self._commits.begin_together(unit, timeout, now)
-            ]
-            self._rest(gang, now)
-            self._pending.stirred[gang.key] = None
+                clearing = None if awaits_victims else self._find_victims(attempt, wait, now)
+        if seats:
+            decision.result, decision.actions = "scheduled", self._commit(gang, units, now)
             return
         decision.result = "unschedulable"
-        if attempt.missing and gang.starving_since is None:
-            gang.starving_since = now
-        decision.actions = self._refuse(gang, shortfall, clearing, awaits_victims, now)
+        self._keep_time(gang, shortfall, now)
+        actions = self._renominate(gang, clearing, awaits_victims, now)
+        entry.since, entry.errors, entry.rejections = now, 0, entry.rejections + 1
+        entry.victims = gang.victims
+        decision.actions = [*self._park(gang, entry, shortfall, wait, now), *actions]
 
     def fail(self, entry: Entry, message: str, now: float) -> list[Action]:
         return [
@@ -123,12 +137,17 @@ class Gangs:
     def probe(self, group: Group, rows: set[int] | None) -> Hints | None:
         """None if the change could help. Any new way to place a gang must use one of the rows."""
         cluster, gang = self._cluster, self.roster.gangs[group.first.pod.shape.gang]
+        if gang.formation and gang.formation.replaced:
+            # What is free does not show the room that its members would take over.
+            return None
         if gang.short_of:
             still_short = gang.short_of.exceeds(
                 cluster.nodes
             ) and not cluster.devices.class_for.keys() & dict(gang.short_of.amounts)
             return Hints() if still_short else None
-        if rows is None or (gang.victims and not (self._victims_leaving(gang) and self._crowded_out(gang))):
+        if rows is None or (
+            gang.victims and not (cluster.any_leaving(gang.victims) and self._crowded_out(gang))
+        ):
             return None
         present = np.array([row for row in sorted(rows) if cluster.nodes.present[row]], np.int64)
         held = [
@@ -153,10 +172,69 @@ class Gangs:
         with self._cluster.trial():
             return self._begin(self.roster.gangs[group.first.pod.shape.gang]).place() is not None
 
-    def _begin(self, gang: Gang) -> Attempt:
-        return Attempt(
-            self._cluster, self._planner, self._placer, gang.key, [each.pod for each in self._members(gang)]
+    def _missing(self, gang: Gang) -> int:
+        """How many members must be placed together; 0 if they may go one by one."""
+        if gang.formation:
+            return len(gang.formation.needed)
+        return max(self._cluster.gangs.minimum(gang.key) - self._standing(gang), 0)
+
+    def _candidates(self, gang: Gang) -> list[Entry]:
+        """Where roles have minimums of their own, surplus members cannot stand in for missing ones."""
+        needed = gang.formation.needed if gang.formation else []
+        return [self._pending.entries[uid] for uid in needed] or self._members(gang)
+
+    def _request(self, gang: Gang, entry: Entry) -> Wait | None:
+        if self._quotas is None:
+            return None
+        at_least = gang.spec.min_resources if gang.spec and not self._standing(gang) else ()
+        return self._quotas.request(
+            entry, self._candidates(gang), self._missing(gang) or 1, gang.replaced, at_least
         )
+
+    def _begin(self, gang: Gang, wait: Wait | None = None) -> Attempt:
+        """For use inside a trial."""
+        members, missing = (
+            self._quotas.admitted(wait) if wait and self._quotas else self._candidates(gang),
+            self._missing(gang),
+        )
+        rows = {}
+        for uid, placeholder in gang.formation.replaced.items() if gang.formation else ():
+            rows[uid] = self._cluster.placed[placeholder.uid].row
+            self._cluster.remove(placeholder.uid)
+        pods = [each.pod for each in members]
+        return Attempt(self._cluster, self._planner, self._placer, gang.key, pods, missing, rows)
+
+    def _find_victims(self, attempt: Attempt, wait: Wait | None, now: float) -> Clearing | None:
+        if attempt.rights is None:
+            return None
+        if wait and self._quotas:
+            return self._quotas.take_back(wait, attempt.priority, attempt.clear, now)
+        return attempt.clear(attempt.rights)
+
+    def _commit(self, gang: Gang, units: list[list[Seat]], now: float) -> list[Action]:
+        timeout = self._cluster.gangs.specs[gang.key].timeout
+        if timeout is None:
+            timeout = self._profiles[units[0][0].pod.shape.scheduler_name].gang_timeout
+        if gang.formation:
+            self.placeholders.seated(gang, [seat.pod for seat in units[0]], now)
+        real = filter(None, ([seat for seat in unit if not seat.pod.placeholder] for unit in units))
+        actions = [action for unit in real for action in self._commits.begin_together(unit, timeout, now)]
+        self._rest(gang, now)
+        self._pending.stirred[gang.key] = None
+        return actions
+
+    def _keep_time(self, gang: Gang, shortfall: Shortfall | None, now: float) -> None:
+        """A wait for quota, which has no shortfall, is no starving, and does not time out."""
+        if shortfall is None:
+            self.reservation.end(gang, now)
+            gang.starving_since = None
+            if gang.formation and not gang.formation.placed:
+                self.placeholders.set_clock(gang, None)
+            return
+        if self._missing(gang) and gang.starving_since is None:
+            gang.starving_since = now
+        if shortfall.fitting and _clock_is_stopped(gang):
+            self.placeholders.set_clock(gang, now)
 
     def _members(self, gang: Gang) -> list[Entry]:
         """Those that wait for a node."""
@@ -169,6 +247,8 @@ class Gangs:
     def _obstacle(self, gang: Gang) -> str:
         """Why the gang cannot be tried yet, if it cannot."""
         if gang.spec is None:
+            if gang.formation:
+                return f"gang {gang.key}: {gang.fault}"
             missing = gang.fault or self.roster.unreadable or "it does not exist"
             return f"gang {gang.key}: waiting for its PodGroup: {missing}"
         minimum = self._cluster.gangs.minimum(gang.key)
@@ -184,7 +264,9 @@ class Gangs:
             self._rest(gang, now)
             self._incomplete.setdefault(gang.key, now + _GRACE_SECONDS)
             return self._nominations.withdraw(self._members(gang)) if self._cluster.holds else []
-        lead = min(members, key=lambda each: (each.pod.shape.priority, each.since, each.order))
+        lead = min(
+            members, key=lambda each: (each.pod.shape.priority, each.pod.placeholder, each.since, each.order)
+        )
         if gang.entry is None:
             gang.entry = Entry(lead.pod, lead.since, lead.order, now, is_gang=True)
         entry, failed = gang.entry, max(members, key=lambda each: each.errors)
@@ -192,7 +274,7 @@ class Gangs:
         entry.pod, entry.errors = lead.pod, failed.errors
         entry.since = failed.since if failed.errors else entry.since
         # Members that are placed are of no use until the gang is whole.
-        entry.ahead = 0 < self._standing(gang) < self._cluster.gangs.minimum(gang.key)
+        entry.ahead = bool(self._standing(gang) and self._missing(gang))
         self._pending.queue.retry(entry, now, "PodUpdate")
         return []
 
@@ -201,6 +283,8 @@ class Gangs:
         if gang.entry:
             self._pending.stop_waiting(gang.entry, now)
             self._pending.queue.move(gang.entry, None)
+            if self._quotas:
+                self._quotas.waits.drop(gang.entry)
         gang.entry, gang.starving_since, gang.victims, gang.samples = None, None, set(), []
         self.roster.recounted[gang.key] = None
 
@@ -209,47 +293,53 @@ class Gangs:
             return False
         # After a restart, the victims are known only by their conditions.
         gang.victims |= {pod.uid for host in nominated for pod in host.pods.values() if pod.preempted}
-        return self._victims_leaving(gang)
-
-    def _victims_leaving(self, gang: Gang) -> bool:
-        cluster = self._cluster
-        return any(
-            uid in cluster.doomed or (uid in cluster.placed and cluster.placed[uid].pods[uid].terminating)
-            for uid in gang.victims
-        )
+        return self._cluster.any_leaving(gang.victims)
 
     def _crowded_out(self, gang: Gang) -> bool:
         """Whether a node that the gang is nominated to still has one of its victims."""
         hosts = (self._cluster.holds.get(uid) for uid in gang.members)
         return any(host and not gang.victims.isdisjoint(host.pods) for host in hosts)
 
-    def _refuse(
-        self, gang: Gang, shortfall: Shortfall, clearing: Clearing | None, awaits_victims: bool, now: float
+    def _renominate(
+        self, gang: Gang, clearing: Clearing | None, awaits_victims: bool, now: float
     ) -> list[Action]:
-        entry, members, actions = gang.entry, self._members(gang), list[Action]()
-        assert entry
-        entry.since, entry.errors, entry.rejections = now, 0, entry.rejections + 1
         if clearing:
             self.reservation.end(gang, now)
         if not awaits_victims and gang is not self.reservation.gang:
             gang.victims = {pod.uid for pod in clearing[1]} if clearing else set()
-            for member in members:
+            for member in self._members(gang):
                 self._cluster.let_go(member.pod.uid)
-        if clearing:
-            actions = self._nominations.nominate(*clearing, now)
-        if shortfall.remedy:
-            actions.append(
-                self._commits.repair(
-                    self._pending.entries[shortfall.remedy[0].uid], [shortfall.remedy[1]], now
-                )
+        return self._nominations.nominate(*clearing, now) if clearing else []
+
+    def _park(
+        self, gang: Gang, entry: Entry, shortfall: Shortfall | None, wait: Wait | None, now: float
+    ) -> list[Action]:
+        actions, group = list[Action](), self._pending.room.group_of.get(entry)
+        if shortfall is None:
+            # It stays among the gangs that are like it, which would otherwise all be tried after it.
+            refusal, key = Refusal("", "", Hints(), by_quota=True), group.key if group else gang.key
+        else:
+            refusal, gang.short_of = (
+                Refusal(shortfall.reason, shortfall.message, shortfall.hints),
+                shortfall.short_of,
             )
-        key, gang.short_of = shortfall.likeness, shortfall.short_of
-        if gang.victims or gang is self.reservation.gang:
+            key = shortfall.likeness, wait.app.kinship if wait else None
+            if shortfall.remedy:
+                member = self._pending.entries[shortfall.remedy[0].uid]
+                actions.append(self._commits.repair(member, [shortfall.remedy[1]], now))
+        if gang.victims or gang.replaced or gang is self.reservation.gang:
             # It must hear of all that happens where it holds room.
-            key, gang.short_of, shortfall.hints.appetites = gang.key, None, frozenset()
-        self._pending.park(entry, Refusal(shortfall.reason, shortfall.message, shortfall.hints), now, key)
+            key, gang.short_of, refusal.hints.appetites = gang.key, None, frozenset()
+        refusal.remark = wait.remark if wait else ""
+        self._pending.park(entry, refusal, now, key)
         self.reservation.expect(gang)
-        return [*self._tell(gang, shortfall.reason, shortfall.message), *actions]
+        if not (wait and self._quotas and (refusal.by_quota or refusal.reason == UNSCHEDULABLE)):
+            return [*self._tell(gang, refusal.reason, refusal.message), *actions]
+        members, needed = self._members(gang), set(wait.needed)
+        wait.further = [each for each in members if each not in needed]
+        for member in members:
+            member.errors = 0
+        return [*self._quotas.file(wait, refusal.message, gang.replaced, now), *actions]
 
     def _tell(self, gang: Gang, reason: str, message: str) -> list[Action]:
         """Only the members that have not been told this."""
@@ -269,3 +359,9 @@ class Gangs:
         # With holds of its own, it no longer speaks for alike gangs.
         self._pending.stirred.update({gang.key: None} if clearing else {})
         return clearing
+
+
+def _clock_is_stopped(gang: Gang) -> bool:
+    """A gang's wait for room is timed from when any member would have found some."""
+    formation = gang.formation
+    return bool(formation and formation.needed and not formation.placed and formation.deadline == math.inf)

@@ -3,14 +3,11 @@
 import math
 from collections.abc import Callable, Iterable
 
+from berth.engine.gangs.clearing import Clearing
 from berth.engine.gangs.gang import Gang
-from berth.model.pod import Pod
 from berth.state.cluster import Cluster
 
 _MAX_BACKOFF_DOUBLINGS = 4
-
-#: Nodes for a gang's members, and the pods that are in the way.
-Clearing = tuple[dict[Pod, str], list[Pod]]
 
 
 class Reservation:

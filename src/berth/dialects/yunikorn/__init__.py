@@ -1,0 +1,1 @@
+"""YuniKorn's queue file, and its labels and annotations."""

@@ -1,0 +1,87 @@
+"""What pods, namespaces and priority classes say to YuniKorn."""
+
+from functools import lru_cache
+from typing import TypeVar
+
+import msgspec
+
+from berth.dialects.yunikorn.values import at, whole_number
+from berth.model import api
+from berth.model.base import ApiObject, InputError, Metadata, Wire
+from berth.model.kinds import Kind
+from berth.model.queues import Bounds, Enrolment, NamespaceTerms, Submission
+from berth.model.resources import Amounts, amounts_of
+
+T = TypeVar("T")
+
+PREFIX = "yunikorn.apache.org/"
+USER_INFO = f"{PREFIX}user.info"
+_APP_ID, _QUEUE, _ALLOW_PREEMPTION = f"{PREFIX}app-id", f"{PREFIX}queue", f"{PREFIX}allow-preemption"
+_DEFAULT_USER = "nobody"
+
+
+class PriorityClass(ApiObject):
+    @property
+    def last_choice(self) -> bool:
+        return self.metadata.annotations.get(_ALLOW_PREEMPTION) == "false"
+
+
+PRIORITY_CLASSES = Kind(
+    PriorityClass, "scheduling.k8s.io/v1", "priorityclasses", namespaced=False, needs_extra_rights=True
+)
+
+
+class _UserInfo(Wire):
+    user: str = ""
+    groups: tuple[str, ...] | None = None
+
+
+def application_id(pod: Metadata) -> str:
+    labels = pod.labels
+    return (
+        labels.get(_APP_ID)
+        or pod.annotations.get(_APP_ID)
+        or labels.get("applicationId")
+        or labels.get("spark-app-selector", "")
+    )
+
+
+def enrolment_of(pod: api.Pod, application: str) -> Enrolment:
+    labels, notes = pod.metadata.labels, pod.metadata.annotations
+    queue = labels.get(_QUEUE) or notes.get(_QUEUE) or labels.get("queue", "")
+    last_choice = {"true": False, "false": True}.get(notes.get(_ALLOW_PREEMPTION, ""))
+    try:
+        submission, fault = _submission(queue, notes.get(USER_INFO, "")), ""
+    except InputError as error:
+        submission, fault = _submission(queue, ""), str(error)
+    return Enrolment(application, submission, last_choice, pod.spec.priority_class_name, fault)
+
+
+def terms_of(namespace: Metadata) -> NamespaceTerms:
+    notes = namespace.annotations
+
+    def amounts(key: str) -> Amounts:
+        given = decoded(key, notes.get(key) or "{}", api.ResourceList)
+        with at(f"annotation {key}"):
+            return tuple(sorted((dict.fromkeys(given, 0) | amounts_of(given)).items()))
+
+    with at(f"annotation {PREFIX}namespace.maxApps"):
+        applications = whole_number(notes.get(f"{PREFIX}namespace.maxApps", ""))
+    guaranteed = tuple([each for each in amounts(f"{PREFIX}namespace.guaranteed") if each[1]])
+    return NamespaceTerms(
+        notes.get(f"{PREFIX}parentqueue", ""),
+        Bounds(guaranteed, amounts(f"{PREFIX}namespace.quota"), applications),
+    )
+
+
+def decoded(annotation: str, text: str, into: type[T]) -> T:
+    try:
+        return msgspec.json.decode(text, type=into)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"annotation {annotation}: {error}") from None
+
+
+@lru_cache(maxsize=1024)
+def _submission(queue: str, user_info: str) -> Submission:
+    who = decoded(USER_INFO, user_info or "{}", _UserInfo)
+    return Submission(queue, who.user or _DEFAULT_USER, who.groups or (), signed=bool(who.user))

@@ -1,0 +1,116 @@
+"""The small languages inside `queues.yaml`: amounts, flags, access lists and properties."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from berth.model.base import InputError
+from berth.model.documents import suggestion
+from berth.model.quantity import parse_duration, parse_quantity
+from berth.model.queues import EVERYONE, Audience, Policy
+from berth.model.resources import CPU, Amounts
+
+VCORE = "vcore"
+_TRUTHS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)
+_SORT, _SORT_PRIORITY = "application.sort.policy", "application.sort.priority"
+_PRIORITY, _OFFSET = "priority.policy", "priority.offset"
+_PREEMPTION, _DELAY = "preemption.policy", "preemption.delay"
+_CHOICES = {
+    _SORT: ("fifo", "fair", "stateaware"),
+    _SORT_PRIORITY: ("enabled", "disabled"),
+    _PRIORITY: ("default", "fence"),
+    _PREEMPTION: ("default", "fence", "disabled"),
+}
+_NO_BACKOFF = "a pod is retried only when a change could help it"
+_IDLE_PROPERTIES = {
+    "quota.preemption.delay": "pods are not evicted because a limit was lowered",
+    "application.unschedasks.backoff": _NO_BACKOFF,
+    "application.unschedasks.backoff.delay": _NO_BACKOFF,
+}
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def flag(text: str, default: bool = False) -> bool:
+    if text and text.lower() not in _TRUTHS:
+        raise InputError(f"{text!r} is not true or false")
+    return _TRUTHS.get(text.lower(), default)
+
+
+def whole_number(text: str) -> int:
+    if not re.fullmatch(r"\d{0,19}", text, re.ASCII):
+        raise InputError(f"{text!r} is not a whole number of 0 or more")
+    return int(text or 0)
+
+
+def choice(text: str, options: tuple[str, ...]) -> str:
+    """The first option is the default."""
+    if text and text.lower() not in options:
+        raise InputError(f"{text!r} is not one of {', '.join(options)}")
+    return text.lower() or options[0]
+
+
+def amounts(given: Mapping[str, str]) -> Amounts:
+    """A `cpu` key limits nothing, as in YuniKorn."""
+    found = {}
+    for name, text in given.items():
+        with at(name):
+            amount = parse_quantity(text.replace(" ", "")) * (1000 if name in (VCORE, CPU) else 1)
+            if amount < 0 or amount.denominator != 1:
+                raise InputError(f"{text!r} is {'negative' if amount < 0 else 'not a whole amount'}")
+        if name != CPU:
+            found[CPU if name == VCORE else name] = int(amount)
+    return tuple(sorted(found.items()))
+
+
+def access_list(text: str) -> Audience:
+    users, _, groups = text.rstrip().partition(" ")
+    if " " in groups or (users.endswith(",") and groups):
+        raise InputError(f"{text!r} must be users, one space, and groups, with no space after a comma")
+    if EVERYONE in (users, groups):
+        return Audience(everyone=True)
+    return Audience(users=frozenset(users.split(",")) - {""}, groups=frozenset(groups.split(",")) - {""})
+
+
+def policy(properties: Mapping[str, str]) -> Policy:
+    chosen = {}
+    for key, options in _CHOICES.items():
+        with at(key):
+            chosen[key] = choice(properties.get(key, ""), options)
+    offset = properties.get(_OFFSET, "0")
+    if not (re.fullmatch(r"[+-]?\d{1,10}", offset, re.ASCII) and -(2**31) <= int(offset) < 2**31):
+        raise InputError(f"{_OFFSET}: {offset!r} is not a whole number of 32 bits")
+    with at(_DELAY):
+        delay = parse_duration(properties.get(_DELAY, "0"))
+    return Policy(
+        fair=chosen[_SORT] == "fair",
+        priority_first=chosen[_SORT_PRIORITY] == "enabled",
+        priority_offset=int(offset),
+        priority_fence=chosen[_PRIORITY] == "fence",
+        preemption_fence=chosen[_PREEMPTION] == "fence",
+        never_victim=chosen[_PREEMPTION] == "disabled",
+        reclaim_delay=delay if delay > 0 else Policy().reclaim_delay,
+    )
+
+
+def heritable(properties: Mapping[str, str]) -> dict[str, str]:
+    return {
+        key: value
+        for key, value in properties.items()
+        if key not in (_PRIORITY, _OFFSET) and (key, value.lower()) != (_PREEMPTION, "fence")
+    }
+
+
+def idle_properties(properties: Mapping[str, str]) -> Iterator[str]:
+    known = [*_CHOICES, _OFFSET, _DELAY]
+    for key in properties:
+        if key not in known:
+            yield f"{key} ({_IDLE_PROPERTIES.get(key) or f'no such property{suggestion(key, known)}'})"
+        elif key == _DELAY and parse_duration(properties[key]) <= 0:
+            yield f"{key} (it must be above 0, so the default of 30s holds)"

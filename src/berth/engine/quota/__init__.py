@@ -1,0 +1,1 @@
+"""Scheduling within quota queues: their order, waiting for quota, and taking back."""

@@ -1,0 +1,46 @@
+"""Metrics for quota queues."""
+
+from collections.abc import Iterator
+
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from berth.live.queue_source import QueueSource
+from berth.model.resources import in_base_units
+from berth.quota.survey import survey
+
+
+class QueueMetrics(Collector):
+    def __init__(self, source: QueueSource) -> None:
+        self._source = source
+
+    def collect(self) -> Iterator[Metric]:
+        def gauge(name: str, about: str, *labels: str) -> GaugeMetricFamily:
+            return GaugeMetricFamily(f"berth_queue_{name}", about, labels=["queue", *labels])
+
+        used = gauge("usage", "What a queue's pods use or have held, in cores, bytes or units.", "resource")
+        guaranteed = gauge("guaranteed", "What a queue is guaranteed.", "resource")
+        most = gauge("max", "What a queue may use at most.", "resource")
+        waiting = gauge("waiting_pods", "A queue's pods that have no node.")
+        running = gauge("running_applications", "A queue's applications that use something.")
+        allowed = gauge("max_applications", "How many applications a queue may run.")
+        for queue in survey(self._source.ledger):
+            bounds = queue.bounds
+            usage = {name: 0 for name, _ in (*bounds.guaranteed, *bounds.max)} | queue.used
+            for family, amounts in (
+                (used, usage.items()),
+                (guaranteed, bounds.guaranteed),
+                (most, bounds.max),
+            ):
+                for name, amount in amounts:
+                    family.add_metric([queue.path, name], in_base_units(name, amount))
+            waiting.add_metric([queue.path], queue.waiting_pods)
+            running.add_metric([queue.path], queue.running_applications)
+            if bounds.max_applications:
+                allowed.add_metric([queue.path], bounds.max_applications)
+        yield from (used, guaranteed, most, waiting, running, allowed)
+        yield GaugeMetricFamily(
+            "berth_queue_configuration_refused",
+            "1 while the latest queue configuration is not the one in force.",
+            bool(self._source.trouble),
+        )

@@ -1,0 +1,113 @@
+"""Follows the queue configuration in a file or a ConfigMap. A bad edit leaves the last good tree in force."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from berth.dialects.yunikorn.config import ConfigMap, config_map_kind, load_queues, queues_in
+from berth.engine.changes import Change, Deleted, Listed, QueuesConfigured, QueuesUnavailable, Updated
+from berth.live import logs
+from berth.live.client import Client
+from berth.live.watches import Watcher
+from berth.model.base import InputError
+from berth.model.queues import QueueConfig
+from berth.quota.ledger import Ledger
+from berth.quota.survey import unsigned_warning
+
+_POLL_SECONDS = 0.5
+_WARN_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class QueueOptions:
+    file: Path | None
+    #: What the file held at the start.
+    first: QueueConfig | None
+    #: Namespace and name, if there is no file.
+    config_map: str
+    exempt_namespaces: tuple[str, ...]
+
+
+class QueueSource:
+    def __init__(
+        self, client: Client, options: QueueOptions, ledger: Ledger, deliver: Callable[[Change], None]
+    ) -> None:
+        self.ledger = ledger
+        #: Set once there has been a first outcome, good or bad.
+        self.tried = asyncio.Event()
+        #: Why the latest version is not in force; empty if it is.
+        self.trouble = ""
+        self._client = client
+        self._options = options
+        self._deliver = deliver
+        self._current: QueueConfig | None = None
+
+    async def follow(self) -> None:
+        options = self._options
+        if options.file and options.first:
+            self._accept(options.first)
+            source = self._poll(options.file)
+        else:
+            source = Watcher(self._client, config_map_kind(options.config_map)).follow(self._take)
+        await asyncio.gather(source, self._warn_of_unsigned_pods())
+
+    async def _poll(self, path: Path) -> None:
+        """A file is read once it has stood still for a poll, so that half of a write is not taken for all."""
+        seen = read = None
+        while True:
+            before, seen = seen, _signature(path)
+            if seen == before != read:
+                read = seen
+                try:
+                    self._accept(await asyncio.to_thread(load_queues, path))
+                except InputError as error:
+                    self._refuse(str(error))
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def _take(self, change: Change) -> None:
+        name = f"ConfigMap {self._options.config_map}"
+        match change:
+            case Updated(ConfigMap() as found):
+                try:
+                    self._accept(queues_in(found, name))
+                except InputError as error:
+                    self._refuse(str(error))
+            case Listed(keys=keys, unreadable=why) if not keys:
+                self._refuse(f"{name}: {why or 'it does not exist'}")
+            case Deleted():
+                self._refuse(f"{name}: it does not exist")
+
+    def _accept(self, config: QueueConfig) -> None:
+        if config != self._current or self.trouble:
+            logs.info(0, "Queue configuration is in force", queues=len(config.queues))
+        if config != self._current:
+            for setting in config.no_effect:
+                logs.warning("Setting has no effect", setting=setting)
+            self._deliver(QueuesConfigured(config))
+        self._current, self.trouble = config, ""
+        self.tried.set()
+
+    def _refuse(self, why: str) -> None:
+        if why != self.trouble:
+            outcome = "the last good one stays" if self._current else "pods that need a queue will wait"
+            logs.warning(f"Cannot use the queue configuration; {outcome}", err=why)
+            self._deliver(QueuesUnavailable(f"there are no queues yet: {why}"))
+        self.trouble = why
+        self.tried.set()
+
+    async def _warn_of_unsigned_pods(self) -> None:
+        unsigned = logs.Recurring("Pods lack the user annotation")
+        await asyncio.sleep(1)
+        while True:
+            if warning := unsigned_warning(self.ledger):
+                unsigned.happened(detail=warning)
+            await asyncio.sleep(_WARN_SECONDS)
+
+
+def _signature(path: Path) -> tuple[int, ...]:
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_ino, status.st_size, status.st_ctime_ns

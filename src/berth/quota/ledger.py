@@ -1,0 +1,206 @@
+"""Files pods under applications and applications under queues, and counts what they use."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from itertools import chain, count
+
+from msgspec.structs import replace
+
+from berth.model.pod import Pod
+from berth.model.queues import ROOT, Enrolment, NamespaceTerms, QueueConfig, QueueSpec, Submission
+from berth.quota.accounts import Application, Queue, Rank
+from berth.quota.placement import NoQueueError, Placement
+from berth.quota.tree import RECOVERY, Tree
+from berth.state.charges import Charge
+
+_NO_TERMS = NamespaceTerms()
+
+
+class Ledger:
+    def __init__(self, exempt_namespaces: Iterable[str]) -> None:
+        self.tree = Tree(QueueConfig({ROOT: QueueSpec(is_leaf=False)}))
+        #: Why there is no configuration yet; empty once there is one.
+        self.unconfigured = "the queues have not been read yet"
+        #: By pod UID.
+        self.application_of: dict[str, Application] = {}
+        self.applications: dict[Application, None] = {}
+        self.terms: dict[str, NamespaceTerms] = {}
+        self.last_choice_classes: set[str] = set()
+        #: The priorities of placed pods that are in no queue and not exempt: other schedulers'.
+        self.strangers: Counter[int] = Counter()
+        #: For the engine to take: the applications whose usage has changed, and those whose queue has.
+        self.stirred: dict[Application, None] = {}
+        self.moved: dict[Application, None] = {}
+        self._exempt_namespaces = frozenset(exempt_namespaces)
+        self._open: dict[Hashable, Application] = {}
+        self._order = count()
+
+    def is_exempt(self, pod: Pod) -> bool:
+        return pod.namespace in self._exempt_namespaces or pod.shape.is_essential
+
+    def is_last_choice(self, pod: Pod) -> bool:
+        app = self.application_of.get(pod.uid)
+        said = app.pods[pod.uid] if app else None
+        if said is None:
+            return False
+        return (
+            said.priority_class in self.last_choice_classes if said.last_choice is None else said.last_choice
+        )
+
+    def leaf_of(self, pod: Pod) -> Queue | None:
+        app = self.application_of.get(pod.uid)
+        return app.queue if app else None
+
+    def charge(self, pod: Pod, charge: Charge, sign: int) -> None:
+        app = self.application_of.get(pod.uid)
+        if app is None:
+            if charge is Charge.PLACED and not self.is_exempt(pod):
+                self.strangers[pod.shape.priority] += sign
+            return
+        key = pod.uid, charge
+        if sign > 0 and key not in app.charges:
+            app.charges[key] = pod.shape
+            app.post(charge, pod.shape, 1)
+        elif sign < 0 and key in app.charges:
+            app.post(charge, app.charges.pop(key), -1)
+        else:
+            return
+        self.stirred[app] = None
+
+    def enrol(self, pod: Pod, enrolment: Enrolment) -> Application:
+        """For a pod that is neither enrolled nor charged."""
+        rank = pod.created, not enrolment.submission.queue, pod.name
+        return self._join(pod.uid, pod.namespace, enrolment, rank)
+
+    def amend(self, uid: str, enrolment: Enrolment) -> None:
+        """A placed pod stays in its queue, whatever it now says. It may still ask to be spared."""
+        app = self.application_of.get(uid)
+        if app and (said := app.pods[uid]) and said.last_choice != enrolment.last_choice:
+            app.pods[uid] = replace(said, last_choice=enrolment.last_choice)
+
+    def enrol_placeholder(self, pod: Pod, app: Application) -> None:
+        self.application_of[pod.uid], app.pods[pod.uid] = app, None
+
+    def withdraw(self, uid: str) -> None:
+        """For a pod that is no longer charged."""
+        app = self.application_of.pop(uid, None)
+        if app is None:
+            return
+        if enrolment := app.pods.pop(uid):
+            rank, voices = app.voices[enrolment.submission]
+            app.voices[enrolment.submission] = rank, voices - 1
+            if voices == 1:
+                del app.voices[enrolment.submission]
+        if not app.pods:
+            self._close(app)
+            del self.applications[app]
+            self.tree.unfile(app)
+            self._apply_terms(app.queue)
+        elif app.voices and app.submission not in app.voices and not app.size:
+            self._follow(app, min(app.voices, key=lambda each: app.voices[each]))
+
+    def configure(self, config: QueueConfig) -> None:
+        """Running applications stay in their queues, which drain if they are no longer configured."""
+        self.tree, self.unconfigured = Tree(config), ""
+        stayed = []
+        for app in self.applications:
+            old = app.queue if app.size and not app.refusal else None
+            path, app.refusal = self._place(app)
+            if old and old.path != path:
+                app.refusal = ""
+                stayed.append(app)
+            self._file(app, self.tree.keep(old) if old and old.path != path else self.tree.open(path))
+        for queue in self.tree.queues.values():
+            self._apply_terms(queue)
+        self.moved |= self.applications
+        for app in stayed:
+            if not app.name:
+                self._split(app)
+
+    def explain_absence(self, why: str) -> None:
+        if self.unconfigured not in ("", why):
+            self.unconfigured = why
+            for app in self.applications:
+                app.refusal = why
+            self.moved |= self.applications
+
+    def set_terms(self, namespace: str, terms: NamespaceTerms) -> None:
+        if self.terms.get(namespace, _NO_TERMS) == terms:
+            return
+        before = self.terms.pop(namespace, _NO_TERMS)
+        if terms != _NO_TERMS:
+            self.terms[namespace] = terms
+        for queue in [each for each in self.tree.queues.values() if namespace in each.namespaces]:
+            self._apply_terms(queue)
+        if before.parent_queue != terms.parent_queue:
+            for app in [each for each in self.applications if each.namespace == namespace]:
+                self._move(app)
+
+    def _join(self, uid: str, namespace: str, enrolment: Enrolment, rank: Rank) -> Application:
+        who = enrolment.submission
+        key = namespace, enrolment.application or who
+        app = self._open.get(key)
+        if app is None:
+            app = self._open[key] = Application(key, namespace, enrolment, rank, next(self._order))
+            self.applications[app] = None
+            self._settle(app)
+        self.application_of[uid], app.pods[uid] = app, enrolment
+        first, voices = app.voices.get(who, (rank, 0))
+        app.voices[who] = min(first, rank), voices + 1
+        if rank < app.rank or not (app.size or app.submission in app.voices):
+            self._follow(app, who)
+        return app
+
+    def _follow(self, app: Application, who: Submission) -> None:
+        before, app.submission, app.rank = app.submission, who, app.voices[who][0]
+        if who != before:
+            self._move(app)
+
+    def _place(self, app: Application) -> tuple[str, str]:
+        """Where the application counts, and why it may not go there, if it may not."""
+        if self.unconfigured:
+            return RECOVERY, self.unconfigured
+        terms = self.terms.get(app.namespace, _NO_TERMS)
+        placement = Placement(self.tree.config, app.submission, app.namespace, terms)
+        try:
+            return placement.path(), ""
+        except NoQueueError as error:
+            return placement.named_leaf() or RECOVERY, f"no placement rule gives the pod a queue: {error}"
+
+    def _settle(self, app: Application) -> None:
+        path, app.refusal = self._place(app)
+        self._file(app, self.tree.open(path))
+        self._apply_terms(app.queue)
+
+    def _file(self, app: Application, queue: Queue) -> None:
+        self.tree.file(app, queue)
+        app.used, app.size = {}, 0
+        for (_, charge), shape in app.charges.items():
+            app.post(charge, shape, 1)
+
+    def _move(self, app: Application) -> None:
+        for (_, charge), shape in app.charges.items():
+            app.post(charge, shape, -1)
+        old = app.queue
+        self.tree.unfile(app)
+        self._apply_terms(old)
+        self._settle(app)
+        self.moved[app] = None
+
+    def _apply_terms(self, queue: Queue) -> None:
+        for each in queue.subtree() if self.tree.apply_terms(queue, self.terms) else ():
+            for app in chain.from_iterable(each.namespaces.values()):
+                app.note_limits()
+                self.moved[app] = None
+
+    def _close(self, app: Application) -> None:
+        if self._open.get(app.key) is app:
+            del self._open[app.key]
+
+    def _split(self, app: Application) -> None:
+        """Pods that name no application never stop coming, so only those that run keep the old queue."""
+        self._close(app)
+        for uid, enrolment in list(app.pods.items()):
+            if enrolment and not {(uid, Charge.PLACED), (uid, Charge.HELD)} & app.charges.keys():
+                self.withdraw(uid)
+                self.moved[self._join(uid, app.namespace, enrolment, app.rank)] = None

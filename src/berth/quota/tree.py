@@ -1,0 +1,108 @@
+"""The queues that exist: those configured, those that rules have created, and those that drain."""
+
+from collections.abc import Iterator, Mapping
+
+from berth.model.queues import (
+    EVERYONE,
+    ROOT,
+    Bounds,
+    NamespaceTerms,
+    QueueConfig,
+    QueueSpec,
+    Submission,
+    parent_path,
+)
+from berth.quota.accounts import Account, Application, Queue
+
+#: Where pods are counted that no rule places.
+RECOVERY = f"{ROOT}.@recovery@"
+
+
+class Tree:
+    def __init__(self, config: QueueConfig) -> None:
+        self.config = config
+        self.queues: dict[str, Queue] = {}
+        for path, spec in config.queues.items():
+            self._add(path, spec)
+        self.root = self.queues[ROOT]
+
+    def open(self, path: str, is_leaf: bool = True) -> Queue:
+        """The queue, created if need be."""
+        queue = self.queues.get(path)
+        if queue is None or queue.draining:
+            template = self.open(parent_path(path), is_leaf=False).spec.template
+            spec = QueueSpec(False, policy=template.parent_policy, template=template)
+            if is_leaf:
+                spec = QueueSpec(True, template.bounds, template.leaf_policy, template)
+            queue = queue or self._add(path, QueueSpec(True) if path == RECOVERY else spec)
+            queue.draining = False
+        return queue
+
+    def keep(self, old: Queue) -> Queue:
+        """A queue of an earlier tree, draining if this one lacks it."""
+        if old.path not in self.queues:
+            self.keep(old.lineage[1])
+            queue = self._add(old.path, old.spec)
+            queue.bounds, queue.draining = old.bounds, True
+        return self.queues[old.path]
+
+    def file(self, app: Application, queue: Queue) -> None:
+        app.queue, app.accounts = queue, tuple(_accounts(queue, app.submission))
+        app.note_limits()
+        queue.namespaces.setdefault(app.namespace, {})[app] = None
+        for account in app.accounts:
+            account.members += 1
+
+    def unfile(self, app: Application) -> None:
+        del app.queue.namespaces[app.namespace][app]
+        if not app.queue.namespaces[app.namespace]:
+            del app.queue.namespaces[app.namespace]
+        for account in app.accounts:
+            account.members -= 1
+            if account.members:
+                continue
+            if not isinstance(account, Queue):
+                del account.queue.subaccounts[account.title]
+            elif account.path not in self.config.queues:
+                del self.queues[account.path], account.lineage[1].children[account]
+
+    def apply_terms(self, queue: Queue, terms: Mapping[str, NamespaceTerms]) -> bool:
+        """A created queue takes its bounds from its namespace. Returns whether they changed."""
+        if queue.path in self.config.queues or queue.path == RECOVERY or queue.draining:
+            return False
+        spoken = [each for each in queue.namespaces if each in terms and terms[each].bounds != Bounds()]
+        given, default = terms[min(spoken)].bounds if spoken else Bounds(), queue.spec.bounds
+        before, queue.bounds = (
+            queue.bounds,
+            Bounds(
+                given.guaranteed or default.guaranteed,
+                given.max or default.max,
+                given.max_applications or default.max_applications,
+            ),
+        )
+        return queue.bounds != before
+
+    def _add(self, path: str, spec: QueueSpec) -> Queue:
+        parent = self.queues.get(parent_path(path))
+        queue = self.queues[path] = Queue(path, spec, parent)
+        if parent:
+            parent.children[queue] = None
+        return queue
+
+
+def _accounts(leaf: Queue, who: Submission) -> Iterator[Account]:
+    """An application counts for one group: the first with a limit, from the leaf up."""
+    groups = (name for queue in leaf.lineage for name in queue.spec.group_limits) if who.groups else ()
+    group = next((name for name in groups if name in who.groups or name == EVERYONE), "")
+    for queue in leaf.lineage:
+        yield queue
+        users = queue.spec.user_limits
+        for subject, bounds in (
+            (f"user {who.user}", users.get(who.user) or users.get(EVERYONE)),
+            (f"group {group}", queue.spec.group_limits.get(group)),
+        ):
+            if bounds:
+                title = f"the limit of {subject} in {queue.title}"
+                if title not in queue.subaccounts:
+                    queue.subaccounts[title] = Account(title, queue, bounds)
+                yield queue.subaccounts[title]

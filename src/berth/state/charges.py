@@ -1,0 +1,22 @@
+"""How the cluster tells the quota ledger what pods take, inside trials too."""
+
+from enum import IntEnum, auto
+from typing import Protocol
+
+from berth.model.pod import Pod
+
+
+class Charge(IntEnum):
+    PLACED = auto()
+    #: Nominated to a node.
+    HELD = auto()
+    #: Placed, but terminating or chosen as a victim.
+    LEAVING = auto()
+
+
+class QuotaBook(Protocol):
+    def charge(self, pod: Pod, charge: Charge, sign: int) -> None:
+        """To charge twice, or to take back what was not charged, changes nothing."""
+
+    def leaf_of(self, pod: Pod) -> object:
+        """None for a pod that is in no queue."""
