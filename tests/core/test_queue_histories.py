@@ -37,7 +37,10 @@ class QueueHistory(History):
         name, leaf, roll = f"p{self.created}", dice.choice(self.quotas.leaves), dice.random()
         if roll < 0.15:
             size, labels = dice.randint(2, 3), {o.GANG: name}
-            pods = [random_pod(dice, f"{name}-{i}", leaf, labels=labels, user="u0", priority=0) for i in range(size)]
+            pods = [
+                random_pod(dice, f"{name}-{i}", leaf, labels=labels, user="u0", priority=0)
+                for i in range(size)
+            ]
             self.core.add(o.pod_group(name, 2), *pods)
         elif roll < 0.25:
             pods = [q.driver(name, 2, leaf=leaf), *q.executors(dice.randint(0, 3), name, leaf=leaf)]
@@ -54,7 +57,9 @@ class QueueHistory(History):
             if self.dice.random() < 0.8:
                 self.core.delete("Pod", self.dice.choice(pods))
             else:
-                self.core.edit("Pod", self.dice.choice(pods), metadata={"deletionTimestamp": "2026-01-01T00:00:00Z"})
+                self.core.edit(
+                    "Pod", self.dice.choice(pods), metadata={"deletionTimestamp": "2026-01-01T00:00:00Z"}
+                )
 
     def change_node(self):
         name = f"n{self.dice.randint(0, 3)}"
@@ -178,7 +183,11 @@ def test_a_guarantee_is_reached_whenever_it_lawfully_can_be_and_then_evictions_s
         pods = [each for (kind, _), each in core.objects.items() if kind == "Pod"]
         running = [each for each in pods if "nodeName" in each["spec"]]
         for asker in [each for each in pods if each not in running]:
-            assert quotas.lawful_victims(asker, running, capacity) is None, f"seed {seed}: {asker['metadata']}"
+            assert quotas.lawful_victims(asker, running, capacity) is None, (
+                f"seed {seed}: {asker['metadata']}"
+            )
         attempts = core.attempts
-        assert (core.wait(200), core.attempts, core.scheduler.pending.rescued) == ([], attempts, 0), f"seed {seed}"
+        assert (core.wait(200), core.attempts, core.scheduler.pending.rescued) == ([], attempts, 0), (
+            f"seed {seed}"
+        )
     assert evictions > 20

@@ -91,9 +91,10 @@ class Api:
         self.schedulers = []
         self._links = threading.local()
 
-    def call(self, method, path, body=None):
+    def call(self, method, path, body=None, impersonating=None):
         media = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self.plane.tokens['admin']}", "Content-Type": media}
+        headers |= impersonating or {}
         if not hasattr(self._links, "link"):
             trust = ssl.create_default_context(cafile=self.plane.authority)
             self._links.link = http.client.HTTPSConnection(
@@ -106,9 +107,9 @@ class Api:
             raise RefusedError(f"{reply.status} {text.decode()}")
         return json.loads(text)
 
-    def refusal(self, method, path, body=None):
+    def refusal(self, method, path, body=None, impersonating=None):
         try:
-            self.call(method, path, body)
+            self.call(method, path, body, impersonating)
         except RefusedError as error:
             return str(error)
         return ""

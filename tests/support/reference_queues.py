@@ -88,16 +88,20 @@ class Quotas:
         for path in lineage(pod):
             queue, inside = self.queues[path], [each for each in others if path in lineage(each)]
             bounds = [(queue["resources"]["max"], inside)]
-            bounds += [(n["maxresources"], [e for e in inside if user(e) == user(pod)]) for n in queue["limits"]]
-            apps = set(map(application, inside))
-            too_many = application(pod) not in apps and 0 < queue["maxapplications"] <= len(apps)
-            if too_many or any(
+            bounds += [
+                (n["maxresources"], [e for e in inside if user(e) == user(pod)]) for n in queue["limits"]
+            ]
+            if self._has_too_many(path, pod, others) or any(
                 self.usage(path, counted)[r] + asked[r] > most[r]
                 for most, counted in bounds
                 for r in most.keys() & asked.keys()
             ):
                 found.append(path)
         return found
+
+    def _has_too_many(self, path, pod, others):
+        apps = {application(each) for each in others if path in lineage(each)}
+        return application(pod) not in apps and 0 < self.queues[path]["maxapplications"] <= len(apps)
 
     def breaks_guarantee(self, asker, victims, running):
         for path in {path for each in victims for path in lineage(each)} - set(lineage(asker)):
@@ -130,6 +134,8 @@ class Quotas:
 
     def lawful_victims(self, asker, running, capacity):
         """Any set that would let the asker take back, by exhaustive search; None if there is none."""
+        if any(self._has_too_many(path, asker, running) for path in lineage(asker)):
+            return None
         pool = [each for each in running if self.may_reclaim(asker, each, running)]
         for count in range(1, len(pool) + 1):
             for victims in combinations(pool, count):

@@ -49,7 +49,7 @@ def check_fixed(rule: Rule, queues: dict[str, QueueSpec], wants_leaf: bool = Tru
     nearest = path
     while nearest not in queues:
         nearest = parent_path(nearest)
-    if nearest != path and not rule.creates:
+    if nearest != path and wants_leaf and not rule.creates:
         raise InputError(f"queue {path} does not exist, and the rule may not create it")
     if queues[nearest].is_leaf != (wants_leaf and nearest == path):
         raise InputError(f"queue {nearest} is {'a leaf' if queues[nearest].is_leaf else 'not a leaf'}")
