@@ -132,6 +132,9 @@ class QueueHistory(History):
 
     def come_to_rest(self):
         for _ in range(3):
+            for name in self.pods():
+                if "deletionTimestamp" in self.core.objects["Pod", name]["metadata"]:
+                    self.core.delete("Pod", name)
             super().come_to_rest()
 
 
@@ -147,7 +150,7 @@ def test_limits_hold_marks_fit_and_usage_equals_a_recount(seed):
     for kind, name in list(core.objects):
         core.delete(kind, name)
     core.wait(2)
-    assert not (quotas.ledger.applications or quotas.waits.of or core.cluster.placed or core.cluster.holds)
+    assert not any([quotas.ledger.applications, quotas.waits.of, core.cluster.placed, core.cluster.holds])
     assert not any(each.used or each.marked or each.leaving for each in quotas.ledger.tree.queues.values())
     assert not any(core.demands.values())
 

@@ -109,6 +109,14 @@ def test_quota_is_taken_back_under_a_full_parent_and_held_for_the_asker():
     assert core.bindings() == {"a": "n"}
 
 
+def test_a_nominee_does_not_pass_maxapplications_that_was_reached_while_it_waited():
+    core = Core(NODE, *on("b", 8), q.pod("x", "a", priority=1), queues=pair(a={"maxapplications": 1}))
+    (victim,) = core.evictions()["x"]
+    core.add(q.pod("y", "a", app="other", nodeName="elsewhere"))
+    core.finish_eviction("x", victim)
+    assert (core.bindings(), core.cluster.holds) == ({}, {})
+
+
 def test_victims_that_are_recreated_do_not_get_the_room_back():
     tree = pair(a={"properties": {"priority.offset": 10}})
     core = Core(NODE, *on("b", 8, priority=5), q.pod("a", "a", "2"), queues=tree)

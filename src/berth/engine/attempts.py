@@ -89,7 +89,7 @@ class Attempts:
         refusal = replace(refusal, kinship=wait.app.kinship, remark=wait.remark)
         actions = self._set_aside(entry, refusal, clearing, now)
         if refusal.by_quota or refusal.reason == UNSCHEDULABLE:
-            verdict = refusal.message.partition(" preemption: ")[0] if clearing else refusal.message
+            verdict = refusal.counts if clearing else refusal.message
             return [*quotas.file(wait, verdict, (), now), *actions]
         return [self._pending.report(entry, refusal.reason, refusal.message), *actions]
 

@@ -43,6 +43,8 @@ class Refusal:
     remedy: Step | None = None
     #: The rest is for quota queues. Nothing bars the pod from looking for lawful victims.
     may_evict: bool = False
+    #: The message without its remarks.
+    counts: str = ""
     #: Nodes were not asked.
     by_quota: bool = False
     kinship: Hashable = None
@@ -150,7 +152,7 @@ class Judge:
         refusal = Refusal(
             veto.condition if veto else UNSCHEDULABLE, message, findings.hints, frozenset(findings.counts)
         )
-        remarks = []
+        refusal.counts, remarks = message, []
         if profile.deallocates_claims:
             refusal.remedy = findings.remedy_for(entry.pod)
             remarks.append(_remark_on_claims(entry.pod, refusal, cluster))

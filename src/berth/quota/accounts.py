@@ -75,8 +75,8 @@ class Application:
     """Pods that go to one queue together, as one user's."""
 
     __slots__ = (
-        "accounts", "charges", "key", "limited", "name", "namespace", "order", "pods", "queue", "rank",
-        "refusal", "size", "submission", "used", "voices",
+        "accounts", "charges", "key", "limited", "name", "namespace", "order", "placed", "pods", "queue",
+        "rank", "refusal", "size", "submission", "used", "voices",
     )  # fmt: skip
     queue: Queue
 
@@ -99,7 +99,8 @@ class Application:
         self.limited: tuple[Account, ...] = ()
         self.charges: dict[tuple[str, Charge], Shape] = {}
         self.used: Totals = {}
-        #: How many placed pods and holds it has.
+        #: How many placed pods it has, and how many together with its holds.
+        self.placed = 0
         self.size = 0
 
     @property
@@ -133,6 +134,7 @@ class Application:
             else:
                 del account.running[self]
         if charge is Charge.PLACED:
+            self.placed += sign
             kind, occupants = (shape.priority, shape.requests), self.queue.occupants
             occupants[kind] = occupants.get(kind, 0) + sign
             if not occupants[kind]:

@@ -174,7 +174,7 @@ class Ledger:
 
     def _file(self, app: Application, queue: Queue) -> None:
         self.tree.file(app, queue)
-        app.used, app.size = {}, 0
+        app.used, app.placed, app.size = {}, 0, 0
         for (_, charge), shape in app.charges.items():
             app.post(charge, shape, 1)
 

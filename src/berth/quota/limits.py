@@ -58,8 +58,8 @@ def _excesses(app: Application, ask: dict[str, int], counting_marks: bool) -> It
                 taken = account.used.get(name, 0) + (account.marked.get(name, 0) if counting_marks else 0)
                 if taken + ask[name] > limit:
                     yield Excess(account, name, ask[name], limit, taken + ask[name] - limit)
-        if (limit := account.bounds.max_applications) and not app.size:
-            others = len(account.running)
+        if (limit := account.bounds.max_applications) and not app.placed:
+            others = len(account.running) - bool(app.size)
             if counting_marks:
                 others += sum(not each.size and each is not app for each in account.marked_applications)
             if others >= limit:
