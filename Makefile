@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint constraints
+.PHONY: demo test chaos lint manifest constraints
 
 demo: .venv/installed
 	@$(BIN)/berth simulate examples
@@ -9,11 +9,18 @@ demo: .venv/installed
 test: .venv/installed
 	$(BIN)/pytest
 
+# make chaos SEEDS="1 2 3"
+chaos: .venv/installed
+	$(BIN)/python -m tests.chaos $(SEEDS)
+
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+manifest: .venv/installed
+	$(BIN)/python -m tests.support.chart > deploy/berth.yaml
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

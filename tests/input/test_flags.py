@@ -2,12 +2,14 @@ import argparse
 import subprocess
 
 import pytest
+import yaml
 
 from berth.cli import run
 from berth.cli.main import main
 from berth.cli.terminal import Parser
 from berth.config.settings import load_settings
 from berth.sandbox.binaries import binary
+from tests.support import objects as o
 
 
 def parse(*argv):
@@ -28,7 +30,7 @@ def test_booleans_durations_and_lists():
     assert (args.profiling, args.leader_elect, args.leader_elect_lease_duration, args.kube_api_qps) == (
         True,
         False,
-        90,
+        "1m30s",
         -1,
     )
     args = parse("--authorization-always-allow-paths=[/a,/b]", "--authorization-always-allow-paths", "/c")
@@ -59,9 +61,28 @@ def test_a_bad_flag_is_named(argv, message, capsys):
     assert message in capsys.readouterr().err
 
 
-def test_an_election_that_is_asked_for_stops_the_start(capsys):
-    assert main(["run", "--leader-elect"]) == 2
-    assert "leader election" in capsys.readouterr().err
+def test_the_lease_is_kube_schedulers_unless_berth_runs_beside_it_and_flags_override_the_file(tmp_path):
+    def election(*flags):
+        assert main(["run", f"--write-config-to={tmp_path / 'out'}", *flags]) == 0
+        return yaml.safe_load((tmp_path / "out").read_text())["leaderElection"]
+
+    assert (election()["leaderElect"], election()["resourceName"]) == (True, "kube-scheduler")
+    assert election("--scheduler-name=berth,yunikorn")["resourceName"] == "berth"
+    assert election("--scheduler-name=yunikorn,default-scheduler")["resourceName"] == "kube-scheduler"
+    file = tmp_path / "in"
+    file.write_text(
+        yaml.safe_dump(o.configuration(leaderElection={"leaseDuration": "1m", "resourceName": "x"}))
+    )
+    settled = election(f"--config={file}", "--leader-elect-resource-name=y")
+    assert (settled["leaseDuration"], settled["resourceName"]) == ("1m", "y")
+
+
+@pytest.mark.parametrize(
+    "flag", ["lease-duration=5s", "retry-period=9s", "resource-lock=endpoints", "resource-name=A/b"]
+)
+def test_an_election_that_could_not_work_is_refused(flag, capsys):
+    assert main(["run", f"--leader-elect-{flag}"]) == 2
+    assert "leaderElection" in capsys.readouterr().err
 
 
 def test_a_written_configuration_loads_again(tmp_path):

@@ -8,7 +8,8 @@ import pytest
 import yaml
 
 from berth.cli.main import main
-from berth.dialects.yunikorn.config import ConfigMap, load_queues, queues_in
+from berth.dialects.yunikorn.config import load_queues, queues_in
+from berth.model.api import ConfigMap
 from berth.model.base import InputError
 from berth.model.queues import Policy, Source
 from tests.support import objects as o

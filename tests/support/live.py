@@ -40,7 +40,16 @@ def eventually(condition, seconds=30, every=0.02):
 
 
 def shipped(name):
-    return list(yaml.safe_load_all((DEPLOY / name).read_text()))
+    return list(filter(None, yaml.safe_load_all((DEPLOY / name).read_text())))
+
+
+def granted(name, rules, user):
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name}
+    version, subjects = "rbac.authorization.k8s.io/v1", [{"kind": "User", "name": user}]
+    return [
+        o.manifest(version, "ClusterRole", name, rules=rules),
+        o.manifest(version, "ClusterRoleBinding", name, roleRef=role, subjects=subjects),
+    ]
 
 
 def collection(manifest):
@@ -146,6 +155,10 @@ class Api:
             for each in items
         }
 
+    def token(self, namespace, account):
+        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
+        return self.call("POST", path, {"spec": {}})["status"]["token"]
+
     def controllers(self, *names):
         return self.children.enter_context(self.plane.controllers(*names))
 
@@ -164,9 +177,10 @@ class Api:
         ]
 
     def berth(self, *flags, env=None, kubeconfig=None):
-        """By default with the rights of the stock kube-scheduler, and no more."""
+        """By default with the rights of the stock kube-scheduler, and no more, and with no election."""
         connection = [] if env else [f"--kubeconfig={kubeconfig or self.plane.kubeconfig(SCHEDULER_USER)}"]
-        return self._start([sys.executable, "-m", "berth", "run", *connection], flags, env)
+        election = [] if any("--leader-elect" in str(each) for each in flags) else ["--leader-elect=false"]
+        return self._start([sys.executable, "-m", "berth", "run", *connection, *election], flags, env)
 
     def kube_scheduler(self, *flags, **config):
         path = self.plane.folder / f"config-{len(self.schedulers)}.json"

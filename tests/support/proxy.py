@@ -19,6 +19,8 @@ class Proxy:
         self.requests = []
         #: While this is set, watches stay open but deliver nothing.
         self.muted = False
+        #: Authorization headers that get a 401.
+        self.revoked = set()
         self._plane = plane
         self._port = free_port()
         self.url = f"https://{LOOPBACK}:{self._port}"
@@ -59,7 +61,8 @@ class Proxy:
     async def _handle(self, request):
         body, transport = await request.read(), request.transport
         self.requests.append((request.method, request.path_qs))
-        fate = self.meddle(request.method, request.path_qs)
+        revoked = request.headers.get("Authorization") in self.revoked
+        fate = 401 if revoked else self.meddle(request.method, request.path_qs)
         if isinstance(fate, int):
             return web.json_response(
                 {"message": "injected"}, status=fate, headers={"Retry-After": "1"} if fate == 429 else {}

@@ -2,7 +2,8 @@
 
 import json
 
-from berth.dialects.yunikorn.config import ConfigMap, queues_in
+from berth.dialects.yunikorn.config import queues_in
+from berth.model.api import ConfigMap
 from tests.support import objects as o
 
 Y = "yunikorn.apache.org/"

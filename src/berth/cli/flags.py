@@ -20,6 +20,15 @@ def strings(text: str) -> list[str]:
     return [each.strip() for each in text.removeprefix("[").removesuffix("]").split(",") if each.strip()]
 
 
+def repeated(text: str) -> list[str]:
+    return [each for each in text.removeprefix("[").removesuffix("]").split(";") if each]
+
+
+def duration(text: str) -> str:
+    parse_duration(text)
+    return text
+
+
 def port(text: str) -> int:
     if not 0 <= int(text) <= 65535:
         raise InputError(f"{text} is not between 0 and 65535")
@@ -61,7 +70,17 @@ WORKING = (
     Flag("master", str, "the API server's address, overriding the kubeconfig's"),
     Flag("kube-api-qps", float, "requests a second to the API server (default 5000; -1 for no limit)"),
     Flag("kube-api-burst", count, "requests allowed in a burst (default 5000)"),
-    Flag("leader-elect", boolean, "must be false: run one replica"),
+    Flag("leader-elect", boolean, "schedule only while holding a lease (default true)"),
+    Flag(
+        "leader-elect-lease-duration", duration, "how long a standby waits for a silent leader (default 15s)"
+    ),
+    Flag(
+        "leader-elect-renew-deadline", duration, "how long a leader goes on without a renewal (default 10s)"
+    ),
+    Flag("leader-elect-retry-period", duration, "the time between tries (default 2s)"),
+    Flag("leader-elect-resource-lock", str, "must be leases"),
+    Flag("leader-elect-resource-name", str, "the lease (default kube-scheduler, or the --scheduler-name)"),
+    Flag("leader-elect-resource-namespace", str, "its namespace (default kube-system)"),
     Flag("feature-gates", feature_gates, "NAME=true|false,...; a gate that Berth cannot follow is reported"),
     Flag(
         "pod-max-in-unschedulable-pods-duration", parse_duration, "retry a pod after this long (default 5m)"
@@ -81,7 +100,22 @@ WORKING = (
     Flag("cert-dir", str, "where to keep a self-signed certificate"),
     Flag("tls-min-version", str, "VersionTLS12 (default) or VersionTLS13"),
     Flag("tls-cipher-suites", strings, "the TLS 1.2 suites to allow, by their IANA names"),
-    Flag("authorization-always-allow-paths", strings, "the paths to serve (default /healthz,/livez,/readyz)"),
+    Flag("tls-sni-cert-key", repeated, "CERT,KEY[:NAME,...]: a certificate for some names; may be repeated"),
+    Flag("client-ca-file", str, "the authority for client certificates (default: the cluster's)"),
+    Flag(
+        "authentication-kubeconfig", str, "for reviewing callers' tokens (default: the pod's service account)"
+    ),
+    Flag(
+        "authentication-skip-lookup", boolean, "do not take the authority for certificates from the cluster"
+    ),
+    Flag("authentication-tolerate-lookup-failure", boolean, "go on if that may not be read (default true)"),
+    Flag("authentication-token-webhook-cache-ttl", parse_duration, "remember a token for (default 10s)"),
+    Flag(
+        "authorization-kubeconfig", str, "for reviewing callers' rights (default: the pod's service account)"
+    ),
+    Flag("authorization-webhook-cache-authorized-ttl", parse_duration, "remember a yes for (default 10s)"),
+    Flag("authorization-webhook-cache-unauthorized-ttl", parse_duration, "remember a no for (default 10s)"),
+    Flag("authorization-always-allow-paths", strings, "open to anyone (default /healthz,/livez,/readyz)"),
     Flag("v", count, "log level: 2 shows each decision"),
     Flag("logging-format", log_format, "text (default) or json"),
     Flag("write-config-to", str, "write the configuration in force to this file, and exit"),
@@ -94,30 +128,13 @@ def _without_effect(why: str, **flags: Callable[[str], object]) -> list[Flag]:
 
 WITHOUT_EFFECT = (
     *_without_effect(
-        "only the always-allowed paths are served",
-        authentication_kubeconfig=str,
-        authentication_skip_lookup=boolean,
-        authentication_token_webhook_cache_ttl=parse_duration,
-        authentication_tolerate_lookup_failure=boolean,
-        authorization_kubeconfig=str,
-        authorization_webhook_cache_authorized_ttl=parse_duration,
-        authorization_webhook_cache_unauthorized_ttl=parse_duration,
-        client_ca_file=str,
+        "callers are not taken from a front proxy's headers",
         requestheader_allowed_names=strings,
         requestheader_client_ca_file=str,
         requestheader_extra_headers_prefix=strings,
         requestheader_group_headers=strings,
         requestheader_uid_headers=strings,
         requestheader_username_headers=strings,
-    ),
-    *_without_effect(
-        "there is no election",
-        leader_elect_lease_duration=parse_duration,
-        leader_elect_renew_deadline=parse_duration,
-        leader_elect_resource_lock=str,
-        leader_elect_resource_name=str,
-        leader_elect_resource_namespace=str,
-        leader_elect_retry_period=parse_duration,
     ),
     *_without_effect(
         "every metric is always served",
@@ -140,7 +157,6 @@ WITHOUT_EFFECT = (
     ),
     *_without_effect("Berth serves HTTP/1.1", http2_max_streams_per_connection=count),
     *_without_effect("Berth speaks JSON", kube_api_content_type=str),
-    *_without_effect("one certificate is served", tls_sni_cert_key=strings),
     *_without_effect("-v sets one level for all", vmodule=str),
 )
 
@@ -172,7 +188,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         if flag.parse is boolean:
             parser.add_argument(*names, type=parse, help=about, nargs="?", const=True, metavar="BOOL")
         else:
-            action = "extend" if flag.parse in (strings, feature_gates) else "store"
+            action = "extend" if flag.parse in (strings, repeated, feature_gates) else "store"
             parser.add_argument(*names, type=parse, help=about, action=action, metavar="VALUE")
 
 

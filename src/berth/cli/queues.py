@@ -19,13 +19,14 @@ from berth.cli import flags, queue_flags
 from berth.cli.simulate import documents_in
 from berth.cli.terminal import counted, note, printable
 from berth.config.settings import load_settings
-from berth.dialects.yunikorn.config import ConfigMap, config_map_kind, load_queues, queues_in
+from berth.dialects.yunikorn.config import load_queues, queues_in
 from berth.engine.changes import QueuesConfigured, Updated
 from berth.engine.queue import Timing
 from berth.engine.scheduler import Scheduler
 from berth.model import api
+from berth.model.api import ConfigMap
 from berth.model.base import InputError
-from berth.model.kinds import KIND_OF, PODS
+from berth.model.kinds import KIND_OF, PODS, config_map_kind
 from berth.model.queues import QueueConfig
 from berth.model.shape import DEFAULT_SCHEDULER
 from berth.quota.ledger import Ledger

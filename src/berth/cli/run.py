@@ -16,7 +16,9 @@ import yaml
 
 from berth import __version__
 from berth.cli import flags, queue_flags
-from berth.config.schema import API_VERSION, KIND, ClientConnection
+from berth.config.election import Election, election_of, with_defaults
+from berth.config.extenders import without_secrets
+from berth.config.schema import API_VERSION, KIND, ClientConnection, Configuration, LeaderElection
 from berth.config.settings import Settings, load_settings
 from berth.dialects.yunikorn.config import load_queues
 from berth.engine.queue import Timing
@@ -36,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     queue_flags.add_arguments(parser, live=True)
     parser.add_argument(
         "--pause-image",
-        default="registry.k8s.io/pause:3.10",
+        default="pause",
         metavar="IMAGE",
         help="for the pods that show an autoscaler a gang's missing members; they never run",
     )
@@ -52,31 +54,35 @@ def execute(args: argparse.Namespace) -> int:
         print(f"berth {__version__}")
         return 0
     settings = load_settings(Path(args.config) if args.config else None, args.scheduler_name)
-    connection = _connection(args, settings)
+    config = msgspec.structs.replace(
+        settings.config,
+        client_connection=_connection(args, settings),
+        leader_election=_election(args, settings),
+    )
+    election = election_of(config.leader_election)
     if args.write_config_to:
-        _write_config(Path(args.write_config_to), settings, connection)
-        return 0
-    if settings.config.leader_election.leader_elect if args.leader_elect is None else args.leader_elect:
-        raise InputError("leader election is not supported: run one replica, with --leader-elect=false")
-    _run(args, settings, connection)
+        _write_config(Path(args.write_config_to), config)
+    else:
+        _run(args, settings, config, election)
     return 0
 
 
-def _run(args: argparse.Namespace, settings: Settings, connection: ClientConnection) -> None:
+def _run(
+    args: argparse.Namespace, settings: Settings, config: Configuration, election: Election | None
+) -> None:
     # Imported here, so that the other commands start without the network stack.
     import uvloop
 
+    from berth.cli.serving_flags import serving_options
     from berth.live import logs, process
-    from berth.live.certificates import TlsOptions
     from berth.live.client import RateLimit
     from berth.live.kubeconfig import find_target
     from berth.live.queue_source import QueueOptions
-    from berth.live.server import ServingOptions
 
     logs.configure(args.logging_format or "text", args.v or 0)
     for setting in (*settings.no_effect, *_flags_without_effect(args, settings)):
         logs.warning("Setting has no effect", setting=setting)
-    allowed = args.authorization_always_allow_paths
+    connection = config.client_connection
     sweep_after = args.pod_max_in_unschedulable_pods_duration
     queues = None
     if args.queues or args.queues_configmap:
@@ -95,21 +101,12 @@ def _run(args: argparse.Namespace, settings: Settings, connection: ClientConnect
             min(Timing.sweep_interval, max(sweep_after or Timing.sweep_interval, 1)),
             Timing.reserve_after if args.reserve_after is None else max(args.reserve_after, 0),
         ),
-        serving=ServingOptions(
-            address=args.bind_address or "0.0.0.0",
-            port=10259 if args.secure_port is None else args.secure_port,
-            always_allowed=("/healthz", "/livez", "/readyz") if allowed is None else tuple(allowed),
-            tls=TlsOptions(
-                args.tls_cert_file or "",
-                args.tls_private_key_file or "",
-                args.cert_dir or "",
-                args.tls_min_version or "",
-                tuple(args.tls_cipher_suites or ()),
-            ),
-            share_port=bool(args.permit_port_sharing),
-        ),
+        serving=serving_options(args),
         queues=queues,
         pause_image=args.pause_image,
+        election=election,
+        delays_watching=config.delay_cache_until_active,
+        configz=msgspec.json.encode({"componentconfig": _as_document(without_secrets(config))}),
     )
     uvloop.run(process.run(options))
 
@@ -121,6 +118,18 @@ def _connection(args: argparse.Namespace, settings: Settings) -> ClientConnectio
         return msgspec.structs.replace(given, kubeconfig=given.kubeconfig or args.kubeconfig or "")
     return ClientConnection(
         kubeconfig=args.kubeconfig or "", qps=args.kube_api_qps or 0, burst=args.kube_api_burst or 0
+    )
+
+
+def _election(args: argparse.Namespace, settings: Settings) -> LeaderElection:
+    """Unlike the connection flags, these override a configuration file."""
+    fields = LeaderElection.__struct_fields__
+    flagged = {
+        name: getattr(args, name if name == "leader_elect" else f"leader_elect_{name}") for name in fields
+    }
+    given = {name: value for name, value in flagged.items() if value is not None}
+    return with_defaults(
+        msgspec.structs.replace(settings.config.leader_election, **given), args.scheduler_name
     )
 
 
@@ -142,11 +151,12 @@ def _flags_without_effect(args: argparse.Namespace, settings: Settings) -> list[
     return found
 
 
-def _write_config(path: Path, settings: Settings, connection: ClientConnection) -> None:
-    config = msgspec.json.decode(
-        msgspec.json.encode(msgspec.structs.replace(settings.config, client_connection=connection))
-    )
+def _as_document(config: Configuration) -> dict[str, object]:
+    return {"apiVersion": API_VERSION, "kind": KIND, **msgspec.json.decode(msgspec.json.encode(config))}
+
+
+def _write_config(path: Path, config: Configuration) -> None:
     try:
-        path.write_text(yaml.safe_dump({"apiVersion": API_VERSION, "kind": KIND, **config}, sort_keys=False))
+        path.write_text(yaml.safe_dump(_as_document(config), sort_keys=False))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None

@@ -56,6 +56,8 @@ def execute(args: argparse.Namespace) -> int:
     settings = load_settings(args.config, args.scheduler_name)
     for setting in settings.no_effect:
         note(f"{args.config}: no effect: {setting}")
+    if settings.config.extenders:
+        note(f"{args.config}: no effect: extenders (a simulation calls none)")
     queues = load_queues(args.queues) if args.queues else None
     for setting in queues.no_effect if queues else ():
         note(f"{args.queues}: no effect: {setting}")

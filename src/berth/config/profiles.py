@@ -2,8 +2,12 @@
 
 from typing import get_args
 
+from msgspec.structs import replace
+
+from berth.config import installed
 from berth.config.registry import PLUGINS, CoschedulingArgs, DefaultPreemptionArgs
 from berth.config.schema import API_VERSION, PluginSet, Point, ProfileConfig
+from berth.framework.extender import Extender
 from berth.framework.plugin import Plugin
 from berth.framework.profile import PreemptionLimits, Profile
 from berth.model.base import InputError, Setting
@@ -26,16 +30,21 @@ _IDLE_ARGUMENTS = {
 }
 
 
-def build_profile(config: ProfileConfig, name: str, path: str, no_effect: list[str]) -> Profile:
+def build_profile(
+    config: ProfileConfig, name: str, path: str, no_effect: list[str], extenders: tuple[Extender, ...]
+) -> Profile:
     """`path` locates the profile in its file. Settings that change nothing are added to `no_effect`."""
     running = _plugins_by_point(config, f"{path}.plugins", no_effect)
-    args = _arguments(config, path, {plugin for plugins in running.values() for plugin in plugins}, no_effect)
+    enabled = {plugin for plugins in running.values() for plugin in plugins}
+    args = _arguments(config, path, enabled, no_effect)
     built: dict[str, Plugin] = {}
     for plugin, registration in PLUGINS.items():
         try:
             if plugin == "NodeResourcesFit":
                 fit = args[plugin]
                 assert isinstance(fit, NodeResourcesFitArgs)
+                ignored = fit.ignored_resources.union(*[each.ignored_resources for each in extenders])
+                fit = replace(fit, ignored_resources=ignored)
                 built[plugin] = NodeResourcesFit(fit, with_devices="DynamicResources" in running["filter"])
             elif registration.build:
                 built[plugin] = (
@@ -43,6 +52,9 @@ def build_profile(config: ProfileConfig, name: str, path: str, no_effect: list[s
                 )
         except InputError as error:
             raise InputError(f"{path}.pluginConfig: {plugin}: {error}") from None
+    for plugin in enabled - PLUGINS.keys():
+        given = next((each.args for each in config.plugin_config if each.name == plugin), {})
+        built[plugin] = installed.build(plugin, given, f"{path}.pluginConfig")
     limits, volumes = args["DefaultPreemption"], args["VolumeBinding"]
     gangs = args["Coscheduling"]
     assert isinstance(gangs, CoschedulingArgs)
@@ -62,6 +74,7 @@ def build_profile(config: ProfileConfig, name: str, path: str, no_effect: list[s
         gang_timeout=gangs.permit_waiting_time_seconds,
         bind_timeout=volumes.bind_timeout_seconds,
         preemption=preemption if "DefaultPreemption" in running["postFilter"] else None,
+        extenders=extenders,
     )
 
 
@@ -85,7 +98,7 @@ def _plugins_by_point(config: ProfileConfig, path: str, no_effect: list[str]) ->
             raise InputError(f"{path}.{point}: a plugin is required")
     for point, served in _SERVED_POINTS.items():
         for name in running[served]:
-            if point in PLUGINS[name].points and name not in running[point]:
+            if point in _points(name) and name not in running[point]:
                 no_effect.append(f"{path}.{point}: leaving out {name} (it runs wherever its {served} does)")
     return running
 
@@ -93,16 +106,25 @@ def _plugins_by_point(config: ProfileConfig, path: str, no_effect: list[str]) ->
 def _check_names(given: PluginSet, point: str, path: str, no_effect: list[str]) -> None:
     names = [each.name for each in given.enabled]
     for name in names:
-        if name not in PLUGINS:
-            raise InputError(f"{path}.enabled: Berth has no plugin {name!r}{suggestion(name, list(PLUGINS))}")
-        if point != "multiPoint" and point not in PLUGINS[name].points:
+        if name not in PLUGINS and name not in installed.names():
+            known = [*PLUGINS, *installed.names()]
+            raise InputError(f"{path}.enabled: Berth has no plugin {name!r}{suggestion(name, known)}")
+        if point != "multiPoint" and point not in _points(name):
             raise InputError(f"{path}.enabled: {name} is not a {point} plugin")
         if names.count(name) > 1:
             raise InputError(f"{path}.enabled: {name} is listed twice")
     if any(each.name == "Coscheduling" for each in given.disabled):
         no_effect.append(f"{path}.disabled: Coscheduling (a pod with the gang label is always in a gang)")
-    unknown = [each.name for each in given.disabled if each.name not in (*PLUGINS, "*")]
+    unknown = [
+        each.name
+        for each in given.disabled
+        if each.name not in (*PLUGINS, "*") and each.name not in installed.names()
+    ]
     no_effect += [f"{path}.disabled: {name!r} (there is no such plugin)" for name in unknown]
+
+
+def _points(name: str) -> frozenset[str]:
+    return PLUGINS[name].points if name in PLUGINS else installed.points(name)
 
 
 def _at_point(point: str, given: PluginSet, everywhere: _Weighted) -> _Weighted:
@@ -110,7 +132,7 @@ def _at_point(point: str, given: PluginSet, everywhere: _Weighted) -> _Weighted:
     inherited = {
         name: weight
         for name, weight in everywhere.items()
-        if point in PLUGINS[name].points and not given.disables(name)
+        if point in _points(name) and not given.disables(name)
     }
     # A plugin named both here and in multiPoint goes first; one named only here goes last.
     order = [*[name for name in own if name in inherited], *inherited, *own]
@@ -128,6 +150,8 @@ def _arguments(
             raise InputError(f"{where}: {entry.name} is configured twice")
         seen.add(entry.name)
         given = dict(entry.args)
+        if entry.name in enabled - PLUGINS.keys():
+            continue
         if entry.name not in args:
             no_effect.append(
                 f"{where} (no plugin {entry.name!r} takes arguments){suggestion(entry.name, list(args))}"

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from berth.model.base import Setting
 
@@ -76,6 +76,37 @@ class ClientConnection(Setting):
     burst: Annotated[int, Meta(ge=0)] = 0
 
 
+class ExtenderTls(Setting):
+    insecure: bool = False
+    server_name: str = ""
+    cert_file: str = ""
+    key_file: str = ""
+    ca_file: str = ""
+    cert_data: bytes = b""
+    key_data: bytes = b""
+    ca_data: bytes = b""
+
+
+class ManagedResource(Setting):
+    name: str
+    ignored_by_scheduler: bool = False
+
+
+class ExtenderConfig(Setting):
+    url_prefix: str
+    filter_verb: str = ""
+    preempt_verb: str = ""
+    prioritize_verb: str = ""
+    weight: int = 0
+    bind_verb: str = ""
+    enable_https: bool = field(default=False, name="enableHTTPS")
+    tls_config: ExtenderTls = ExtenderTls()
+    http_timeout: str = ""
+    node_cache_capable: bool = False
+    managed_resources: tuple[ManagedResource, ...] = ()
+    ignorable: bool = False
+
+
 class Configuration(Setting):
     api_version: str = API_VERSION
     kind: str = KIND
@@ -88,5 +119,5 @@ class Configuration(Setting):
     pod_initial_backoff_seconds: Positive = 1
     pod_max_backoff_seconds: Positive = 10
     profiles: tuple[ProfileConfig, ...] = ()
-    extenders: tuple[dict[str, object], ...] = ()
+    extenders: tuple[ExtenderConfig, ...] = ()
     delay_cache_until_active: bool = False

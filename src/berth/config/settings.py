@@ -6,12 +6,13 @@ from pathlib import Path
 
 import msgspec
 
+from berth.config.election import election_of, with_defaults
+from berth.config.extenders import extenders_of
 from berth.config.profiles import build_profile
 from berth.config.schema import API_VERSION, KIND, Configuration, ProfileConfig
 from berth.framework.profile import Profile
 from berth.model.base import InputError
 from berth.model.documents import convert_strictly, read_file
-from berth.model.quantity import parse_duration
 from berth.model.shape import DEFAULT_SCHEDULER
 
 _MAX_BYTES = 4 << 20
@@ -50,7 +51,7 @@ def settings_from(config: Configuration, scheduler_names: Sequence[str] = ()) ->
     given = config.profiles or (ProfileConfig(),)
     if scheduler_names and len(given) > 1:
         raise InputError("--scheduler-name cannot be used with several profiles, which name themselves")
-    no_effect = _without_effect(config)
+    no_effect, extenders = _without_effect(config), extenders_of(config.extenders)
     profiles: dict[str, Profile] = {}
     named: list[ProfileConfig] = []
     for index, each in enumerate(given):
@@ -62,32 +63,20 @@ def settings_from(config: Configuration, scheduler_names: Sequence[str] = ()) ->
         for name in dict.fromkeys(scheduler_names) or [each.scheduler_name or DEFAULT_SCHEDULER]:
             if name in profiles:
                 raise InputError(f"{path}.schedulerName: {name!r} is used twice")
-            profiles[name] = build_profile(each, name, path, no_effect)
+            profiles[name] = build_profile(each, name, path, no_effect, extenders)
             named.append(msgspec.structs.replace(each, scheduler_name=name))
     config = msgspec.structs.replace(config, profiles=tuple(named))
     return Settings(config, tuple(profiles.values()), tuple(dict.fromkeys(no_effect)))
 
 
 def _check(config: Configuration) -> None:
-    if config.extenders:
-        raise InputError("extenders: Berth does not support them, and ignoring one could misplace pods")
     if config.pod_max_backoff_seconds < config.pod_initial_backoff_seconds:
         raise InputError("podMaxBackoffSeconds: must be at least podInitialBackoffSeconds")
-    election = config.leader_election
-    for field, duration in (
-        ("leaseDuration", election.lease_duration),
-        ("renewDeadline", election.renew_deadline),
-        ("retryPeriod", election.retry_period),
-    ):
-        try:
-            parse_duration(duration or "0")
-        except InputError as error:
-            raise InputError(f"leaderElection.{field}: {error}") from None
+    election_of(with_defaults(config.leader_election, ()))
 
 
 def _without_effect(config: Configuration) -> list[str]:
     client = config.client_connection
-    election = msgspec.to_builtins(config.leader_election)
     found = {
         "parallelism (Berth judges all nodes at once)": config.parallelism is not None,
         f"percentageOfNodesToScore ({_EVERY_NODE})": config.percentage_of_nodes_to_score not in (None, 100),
@@ -97,9 +86,5 @@ def _without_effect(config: Configuration) -> list[str]:
         not in ("", "application/json"),
         "clientConnection.acceptContentTypes (Berth speaks JSON)": client.accept_content_types
         not in ("", "application/json"),
-        "delayCacheUntilActive (there is no election)": config.delay_cache_until_active,
-    }
-    found |= {
-        f"leaderElection.{field} (there is no election)": True for field in election if field != "leaderElect"
     }
     return [setting for setting, given in found.items() if given]

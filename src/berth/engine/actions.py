@@ -1,9 +1,10 @@
 """What the core asks its driver to do."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from berth.framework.extender import Extender
 from berth.model import api
 from berth.model.gangs import GangDefinition, Headcount
 from berth.model.pod import Pod
@@ -78,6 +79,19 @@ class ShowDemand:
 
 
 @dataclass(slots=True)
+class Consult:
+    """Ask extenders about each pod, and answer with `Consulted`."""
+
+    extenders: Sequence[Extender]
+    pods: Sequence[Pod]
+    #: Either nodes to filter and score, or the victims on each of some nodes to approve.
+    nodes: Sequence[str] = ()
+    victims: Mapping[str, Sequence[Pod]] | None = None
+    #: The nodes whose victims break a disruption budget, and how many do.
+    violations: Mapping[str, int] | None = None
+
+
+@dataclass(slots=True)
 class Fail:
     """End a pod that will never be scheduled."""
 
@@ -93,7 +107,9 @@ class SkipDeleting:
     pod: Pod
 
 
-Action = Bind | Prepare | Report | Evict | ClearNomination | ShowGang | ShowDemand | Fail | SkipDeleting
+Action = (
+    Bind | Prepare | Report | Evict | ClearNomination | ShowGang | ShowDemand | Consult | Fail | SkipDeleting
+)
 
 
 @dataclass(slots=True)

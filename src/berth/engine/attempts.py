@@ -6,15 +6,16 @@ from functools import partial
 
 from berth.engine.actions import Action, Decision
 from berth.engine.commits import Commits
+from berth.engine.counsel import Counsel
 from berth.engine.entry import Entry
-from berth.engine.gangs.clearing import Clearing, clear
+from berth.engine.gangs.clearing import clear
 from berth.engine.gangs.search import Search
 from berth.engine.judge import Judge, Refusal
 from berth.engine.nominations import Nominations
 from berth.engine.pending import Pending
 from berth.engine.placement import Placer
 from berth.engine.planner import Planner
-from berth.engine.preemption import Rights
+from berth.engine.preemption import Clearing, Rights
 from berth.engine.quota.manager import Quotas
 from berth.engine.quota.waits import Wait
 from berth.framework.plugin import UNSCHEDULABLE
@@ -45,7 +46,7 @@ class Attempts:
         self._quotas = quotas
         self._stopwatch = stopwatch
 
-    def attempt(self, entry: Entry, decision: Decision, now: float) -> None:
+    def attempt(self, entry: Entry, decision: Decision, counsel: Counsel | None, now: float) -> None:
         pod, began = entry.pod, self._stopwatch()
         wait = self._quotas.request(entry, [entry], 1) if self._quotas else None
         refusal: Refusal | None
@@ -56,6 +57,7 @@ class Attempts:
         if refusal is None:
             plan = self._planner.plan(pod.shape)
             rows = self._placer.candidates(pod, plan)
+            rows = counsel.narrow(pod, rows, partial(self._placer.scores, plan)) if counsel else rows
             filtered = self._stopwatch()
             decision.phases["Filter"] = filtered - began
             if len(rows):
@@ -63,13 +65,14 @@ class Attempts:
                 decision.phases["Score"] = self._stopwatch() - filtered
                 decision.result, decision.actions = "scheduled", self._commits.begin(entry, plan, host, now)
                 return
-            refusal = self._judge.refuse(entry, plan)
+            refusal = self._judge.refuse(entry, plan, counsel)
             decision.phases["PostFilter"] = self._stopwatch() - filtered
-        entry.since, entry.errors = now, 0
-        entry.rejections += 1
         decision.result = "unschedulable"
+        if counsel and counsel.rules:
+            # Extenders see whole pods, and may tell alike ones apart.
+            refusal = replace(refusal, kinship=pod.uid)
         if wait and self._quotas:
-            decision.actions = self._refuse_in_queue(self._quotas, wait, refusal, now)
+            decision.actions = self._refuse_in_queue(self._quotas, wait, refusal, counsel, now)
             return
         chosen = refusal.candidate
         actions = self._set_aside(
@@ -77,7 +80,9 @@ class Attempts:
         )
         decision.actions = [self._pending.report(entry, refusal.reason, refusal.message), *actions]
 
-    def _refuse_in_queue(self, quotas: Quotas, wait: Wait, refusal: Refusal, now: float) -> list[Action]:
+    def _refuse_in_queue(
+        self, quotas: Quotas, wait: Wait, refusal: Refusal, counsel: Counsel | None, now: float
+    ) -> list[Action]:
         entry, clearing = wait.entry, None
         if refusal.may_evict:
             with self._cluster.trial():
@@ -85,8 +90,10 @@ class Attempts:
                 clearing = quotas.take_back(
                     wait, entry.pod.shape.priority, partial(self._clear, entry.pod), now
                 )
+            if counsel and clearing:
+                counsel.approve(clearing)
             entry.victims = {each.uid for each in clearing[1]} if clearing else frozenset()
-        refusal = replace(refusal, kinship=wait.app.kinship, remark=wait.remark)
+        refusal = replace(refusal, kinship=refusal.kinship or wait.app.kinship, remark=wait.remark)
         actions = self._set_aside(entry, refusal, clearing, now)
         if refusal.by_quota or refusal.reason == UNSCHEDULABLE:
             verdict = refusal.counts if clearing else refusal.message
@@ -102,6 +109,7 @@ class Attempts:
     def _set_aside(
         self, entry: Entry, refusal: Refusal, clearing: Clearing | None, now: float
     ) -> list[Action]:
+        entry.since, entry.errors, entry.rejections = now, 0, entry.rejections + 1
         actions = self._nominations.nominate(*clearing, now) if clearing else []
         if not (clearing or refusal.keeps_nomination):
             self._cluster.let_go(entry.pod.uid)

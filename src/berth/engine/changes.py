@@ -1,9 +1,9 @@
 """What the core is told: changes to objects, and how its earlier actions ended."""
 
-from collections.abc import Set
-from dataclasses import dataclass
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, field
 
-from berth.engine.actions import Prepare
+from berth.engine.actions import Consult, Prepare
 from berth.model.base import ApiObject
 from berth.model.queues import QueueConfig
 
@@ -55,6 +55,25 @@ class EvictionEnded:
 
 
 @dataclass(slots=True)
+class Advice:
+    """What extenders said about one pod, by node."""
+
+    refusals: dict[str, str] = field(default_factory=dict)
+    #: Already weighted.
+    scores: dict[str, int] = field(default_factory=dict)
+    #: The UIDs of the victims on each node that they approve of.
+    victims: dict[str, list[str]] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Consulted:
+    action: Consult
+    #: For each of the action's pods, unless there is a `cause` of failure.
+    advice: Sequence[Advice] = ()
+    cause: str = ""
+
+
+@dataclass(slots=True)
 class QueuesConfigured:
     config: QueueConfig
 
@@ -67,5 +86,13 @@ class QueuesUnavailable:
 
 
 Change = (
-    Updated | Deleted | Listed | BindFailed | Prepared | EvictionEnded | QueuesConfigured | QueuesUnavailable
+    Updated
+    | Deleted
+    | Listed
+    | BindFailed
+    | Prepared
+    | Consulted
+    | EvictionEnded
+    | QueuesConfigured
+    | QueuesUnavailable
 )

@@ -16,7 +16,7 @@ class Place(Enum):
     GATED = "gated"
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, weakref_slot=True)
 class Entry:
     pod: Pod
     #: Among pods of one priority, the earliest `since` goes first, and then the lowest `order`.

@@ -10,10 +10,11 @@ import numpy as np
 
 from berth.engine import preemption
 from berth.engine.appetites import Appetite
+from berth.engine.counsel import Counsel
 from berth.engine.entry import Entry
 from berth.engine.findings import Findings, Hints
 from berth.engine.placement import Placer
-from berth.engine.planner import Plan, Planner, admitted_by
+from berth.engine.planner import EXTENDERS, Plan, Planner, admitted_by
 from berth.engine.victims import Evictions
 from berth.engine.waiting import Group
 from berth.framework.plugin import UNSCHEDULABLE, PluginError
@@ -68,13 +69,13 @@ class Judge:
             self._known.clear()
         return None if pod.uid in self._cluster.holds else self._known.get((pod.shape, self._leaf_of(pod)))
 
-    def refuse(self, entry: Entry, plan: Plan) -> Refusal:
-        refusal = self._diagnose(entry, plan)
+    def refuse(self, entry: Entry, plan: Plan, counsel: Counsel | None = None) -> Refusal:
+        refusal = self._diagnose(entry, plan, counsel)
         if not (refusal.candidate or entry.pod.uid in self._cluster.holds):
             refusal.hints.crave(_appetite(entry.pod, plan))
         self.preemption_attempts += plan.profile.preemption is not None
         personal = entry.evicting or entry.pod.uid in self._cluster.holds or entry.pod.shape.claims.devices
-        if not (refusal.candidate or personal):
+        if not (refusal.candidate or personal or (counsel and counsel.rules)):
             self.known_refusal(entry.pod)
             self._known[entry.pod.shape, self._leaf_of(entry.pod)] = refusal
         return refusal
@@ -131,6 +132,8 @@ class Judge:
 
     def was_overlooked(self, group: Group) -> bool:
         """Whether some pod of a waiting group could be placed, or could preempt, right now."""
+        if EXTENDERS in group.hints.plugins:
+            return False
         for entry in group.entries if group.nominated else [group.first]:
             with contextlib.suppress(Exception):
                 plan = self._planner.plan(entry.pod.shape)
@@ -141,7 +144,7 @@ class Judge:
                     return True
         return False
 
-    def _diagnose(self, entry: Entry, plan: Plan) -> Refusal:
+    def _diagnose(self, entry: Entry, plan: Plan, counsel: Counsel | None = None) -> Refusal:
         cluster, profile, findings = self._cluster, plan.profile, Findings()
         if not cluster.nodes.count:
             return Refusal(UNSCHEDULABLE, "no nodes available to schedule pods", findings.hints)
@@ -167,7 +170,9 @@ class Judge:
             if self._leaf_of(entry.pod):
                 refusal.may_evict, dry_run.counts[preemption.NO_VICTIMS] = True, len(resolvable)
             else:
-                refusal.candidate = self._choose(entry.pod, plan, profile.preemption, resolvable, dry_run)
+                refusal.candidate = self._choose(
+                    entry.pod, plan, profile.preemption, resolvable, dry_run, counsel
+                )
             remarks = [] if refusal.candidate else [*remarks, f"preemption: {dry_run.message(len(rows))}"]
         if remarks and refusal.reason == UNSCHEDULABLE:
             refusal.message += f" {', '.join(remarks)}"
@@ -206,21 +211,28 @@ class Judge:
         return self._cluster.quota.leaf_of(pod) if self._cluster.quota else None
 
     def _choose(
-        self, pod: Pod, plan: Plan, limits: PreemptionLimits, rows: Ints, findings: Findings
+        self,
+        pod: Pod,
+        plan: Plan,
+        limits: PreemptionLimits,
+        rows: Ints,
+        findings: Findings,
+        counsel: Counsel | None,
     ) -> preemption.Candidate | None:
         # A random start, so that preemption does not wear on the first nodes alone.
         rows = np.roll(rows, int(self._random.random() * len(rows)))
         wanted = limits.candidates_among(len(rows))
-        found = preemption.candidates(
-            self._cluster,
-            pod,
-            plan.named_filters,
-            rows,
-            wanted,
-            findings,
-            preemption.Rights(pod.shape.priority),
-        )
-        best = min(found, key=lambda candidate: candidate.cost, default=None)
+        if counsel and counsel.judges_victims(pod):
+            options = preemption.every_candidate(
+                self._cluster, pod, plan.named_filters, rows, wanted, findings
+            )
+            best = counsel.choose(pod, options)
+        else:
+            rights = preemption.Rights(pod.shape.priority)
+            found = preemption.candidates(
+                self._cluster, pod, plan.named_filters, rows, wanted, findings, rights
+            )
+            best = min(found, key=lambda candidate: candidate.cost, default=None)
         if best is not None:
             # The search only supposed the victims gone. Nobody is evicted on a supposition.
             with self._cluster.trial():

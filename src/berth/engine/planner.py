@@ -4,7 +4,8 @@ Rules that read one node at a time are run over whole columns once, and then onl
 have changed. Shapes with equal local rules share those results.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from berth.model.shape import Shape
 from berth.state.cluster import Cluster
 from berth.state.columns import Cache, Floats, Mask, Rows
 from berth.state.selection import ALL, Selection
+
+EXTENDERS = "extenders"
 
 Weighted = tuple[Scorer, int]
 #: Filters in order, each with the name of its plugin.
@@ -107,11 +110,26 @@ class Planner:
     def __init__(self, cluster: Cluster, profiles: dict[str, Profile]) -> None:
         self._cluster = cluster
         self._profiles = profiles
+        #: During one attempt, the further rules that extenders' answers make for some shapes.
+        self.advised: Mapping[Shape, tuple[Filter, Scorer]] = {}
         self._revision = cluster.revision
         self._plans: Cache[Shape, Plan] = Cache(8192)
         self._results: Cache[_Key, LocalResults] = Cache(128)
 
     def plan(self, pod: Shape) -> Plan:
+        plan = self._own_plan(pod)
+        if not (self.advised and pod in self.advised):
+            return plan
+        rule, scorer = self.advised[pod]
+        return replace(
+            plan,
+            named_filters=[*plan.named_filters, (EXTENDERS, rule)],
+            filters=[*plan.filters, rule],
+            cluster_filters=[*plan.cluster_filters, rule],
+            cluster_scorers=[*plan.cluster_scorers, (scorer, 1)],
+        )
+
+    def _own_plan(self, pod: Shape) -> Plan:
         if self._revision != self._cluster.revision:
             self._revision = self._cluster.revision
             self._plans.clear()

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from berth.state.selection import Supposition
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
+
+#: Nodes for the askers, and the pods that are in the way.
+Clearing = tuple[dict[Pod, str], list[Pod]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +75,16 @@ def candidates(
             yield best
         if harmless and found >= wanted:
             return
+
+
+def every_candidate(
+    cluster: Cluster, pod: Pod, filters: NamedFilters, rows: Ints, wanted: int, findings: Findings
+) -> list[Candidate]:
+    """Up to `wanted`, the best first."""
+    runs = _dry_runs(cluster, pod, filters, rows, wanted, findings, Rights(pod.shape.priority))
+    return sorted(
+        islice(chain.from_iterable(each.ranked() for each in runs), wanted), key=lambda each: each.cost
+    )
 
 
 def could_help(cluster: Cluster, pod: Pod, filters: NamedFilters, rows: Ints, findings: Findings) -> bool:

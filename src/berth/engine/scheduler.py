@@ -12,6 +12,7 @@ from berth.engine.attempts import Attempts
 from berth.engine.changes import (
     BindFailed,
     Change,
+    Consulted,
     Deleted,
     EvictionEnded,
     Listed,
@@ -21,6 +22,7 @@ from berth.engine.changes import (
     Updated,
 )
 from berth.engine.commits import Commits
+from berth.engine.consultations import Consultations
 from berth.engine.entry import Entry, Place
 from berth.engine.gangs.manager import Gangs
 from berth.engine.judge import Judge
@@ -43,6 +45,7 @@ from berth.model.storage import PersistentVolume, PersistentVolumeClaim
 from berth.plugins.node_sort import with_node_sort
 from berth.quota.ledger import Ledger
 from berth.state.cluster import Cluster
+from berth.state.news import News
 
 
 class Scheduler:
@@ -82,6 +85,10 @@ class Scheduler:
             timing,
             self._forget,
         )
+        extended = any(profile.extenders for profile in self._configured)
+        self._consultations = (
+            Consultations(self.cluster, self.planner, self.pending, self.profiles) if extended else None
+        )
         self._pods = Attempts(
             self.cluster,
             self.planner,
@@ -104,6 +111,15 @@ class Scheduler:
         if decision:
             decision.actions = self.gangs.placeholders.screen(decision.actions)
         return decision
+
+    def stand_by(self, now: float) -> None:
+        """For a scheduler that has taken no step yet: drops what only a step would clear away."""
+        self.cluster.news = News()
+        self.gangs.forget_empty(now)
+        if self.quotas:
+            ledger = self.quotas.ledger
+            ledger.stirred.clear()
+            ledger.moved = {app: None for app in ledger.moved if app.pods}
 
     def next_due(self) -> float:
         return min(
@@ -145,6 +161,8 @@ class Scheduler:
                 return self.commits.prepared(change, now)
             case EvictionEnded():
                 return self.nominations.eviction_ended(change, now)
+            case Consulted() if self._consultations:
+                self._consultations.answered(change)
             case QueuesConfigured(config) if self.quotas:
                 self._configure(self.quotas.ledger, config)
             case QueuesUnavailable(why) if self.quotas:
@@ -169,7 +187,12 @@ class Scheduler:
             return decision
         entry.attempts += 1
         try:
-            (self.gangs if entry.is_gang else self._pods).attempt(entry, decision, now)
+            if self._consultations:
+                self._consultations.attempt(
+                    self.gangs.attempt if entry.is_gang else self._pods.attempt, entry, decision, now
+                )
+            else:
+                (self.gangs if entry.is_gang else self._pods).attempt(entry, decision, None, now)
         except Exception as error:
             expected = isinstance(error, PluginError)
             decision.result, decision.fault = "error", None if expected else error
@@ -189,6 +212,8 @@ class Scheduler:
             self.quotas.requeue_moved(now)
         if self.gangs.needs_tending(now) and (due := self.gangs.tend(now)):
             return due
+        if self._consultations:
+            self._consultations.call_next()
         if self.cluster.news:
             self.pending.review(now)
         if now >= self.pending.next_sweep:

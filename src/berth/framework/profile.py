@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from berth.framework.extender import Extender
 from berth.framework.plugin import Plugin
 
 
@@ -29,3 +30,4 @@ class Profile:
     #: Seconds for which a gang member's refused binding is retried, unless its gang says otherwise.
     gang_timeout: float
     preemption: PreemptionLimits | None
+    extenders: tuple[Extender, ...] = ()

@@ -5,7 +5,7 @@ import math
 import random
 import time
 import urllib.request
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
@@ -75,7 +75,10 @@ class _Bucket:
 
 
 class Client:
-    def __init__(self, target: Target, limit: RateLimit) -> None:
+    def __init__(
+        self, target: Target, limit: RateLimit, may_write: Callable[[], bool] = lambda: True
+    ) -> None:
+        self.may_write = may_write
         self.server = target.cluster.server
         self._server_name = target.cluster.tls_server_name
         self._credentials = Credentials(target)
@@ -99,13 +102,23 @@ class Client:
         await self._session.close()
 
     async def request(
-        self, method: str, path: str, body: object = None, media: str = JSON, accept: str = JSON
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        media: str = JSON,
+        accept: str = JSON,
+        is_write: bool = True,
     ) -> bytes:
         """`path` must be URL-encoded already. A body that is not bytes is sent as JSON."""
         bucket = self._event_bucket if path.startswith("/apis/events.k8s.io/") else self._bucket
         if (wait := bucket.take()) > 0:
             await asyncio.sleep(wait)
         with _as_api_errors():
+            # Renewing credentials can take a while, so it comes before the check.
+            await self._credentials.current()
+            if is_write and method != "GET" and not self.may_write():
+                raise ApiError(0, "this process is not the leader")
             async with await self._send(method, path, body, media, accept, _REQUEST_TIMEOUT) as reply:
                 return await reply.read()
 

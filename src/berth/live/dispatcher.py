@@ -20,6 +20,11 @@ class Lane(IntEnum):
     URGENT = 0
     STATUS = 1
     EVENTS = 2
+    #: Bindings that an extender makes. They have workers of their own, since it may be slow.
+    EXTENDER = 3
+
+
+_API_LANES = (Lane.URGENT, Lane.STATUS, Lane.EVENTS)
 
 
 @dataclass(slots=True)
@@ -60,6 +65,7 @@ class Dispatcher:
         self._running = [0 for _ in Lane]
         self._passed_over = [0 for _ in Lane]
         self._workers: set[asyncio.Task[None]] = set()
+        self._extender_workers: set[asyncio.Task[None]] = set()
         self._on_progress = on_progress
         self._trouble = logs.Recurring("A write failed; retrying")
         self._idle = asyncio.Event()
@@ -75,18 +81,28 @@ class Dispatcher:
 
     def abandon(self) -> None:
         self._abandoned = True
-        for worker in self._workers:
+        for worker in self._workers | self._extender_workers:
             worker.cancel()
 
     def _enqueue(self, job: _Job) -> None:
         self._waiting[job.lane].push(job)
-        if len(self._workers) < _CONCURRENCY and not self._abandoned:
-            self._workers.add(asyncio.create_task(self._work()))
+        workers, next_job = (
+            (self._extender_workers, self._next_for_extender)
+            if job.lane is Lane.EXTENDER
+            else (self._workers, self._next)
+        )
+        if len(workers) < _CONCURRENCY and not self._abandoned:
+            workers.add(asyncio.create_task(self._work(workers, next_job)))
+
+    def _next_for_extender(self) -> _Job | None:
+        return self._waiting[Lane.EXTENDER].pop() if self._waiting[Lane.EXTENDER].size else None
 
     def _next(self) -> _Job | None:
-        lesser_allowed = sum(self._running[1:]) < _LESSER_CONCURRENCY
+        lesser_allowed = self._running[Lane.STATUS] + self._running[Lane.EVENTS] < _LESSER_CONCURRENCY
         ready = [
-            lane for lane in Lane if self._waiting[lane].size and (lesser_allowed or lane is Lane.URGENT)
+            lane
+            for lane in _API_LANES
+            if self._waiting[lane].size and (lesser_allowed or lane is Lane.URGENT)
         ]
         if not ready:
             return None
@@ -98,14 +114,14 @@ class Dispatcher:
         self._passed_over[chosen] = 0
         return self._waiting[chosen].pop()
 
-    async def _work(self) -> None:
+    async def _work(self, workers: set[asyncio.Task[None]], next_job: Callable[[], _Job | None]) -> None:
         try:
-            while job := self._next():
+            while job := next_job():
                 self._running[job.lane] += 1
                 await self._run(job)
                 self._running[job.lane] -= 1
         finally:
-            self._workers.discard(asyncio.current_task())
+            workers.discard(asyncio.current_task())
 
     async def _run(self, job: _Job) -> None:
         try:

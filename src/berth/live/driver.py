@@ -1,6 +1,7 @@
 """Connects the core to the watches and the writer."""
 
 import asyncio
+import contextlib
 import math
 import random
 import time
@@ -13,6 +14,7 @@ from berth.engine.scheduler import Scheduler
 from berth.framework.profile import Profile
 from berth.live import logs
 from berth.live.client import Client
+from berth.live.extenders import Extenders
 from berth.live.metrics import Metrics
 from berth.live.queue_metrics import QueueMetrics
 from berth.live.queue_source import QueueOptions, QueueSource
@@ -21,12 +23,13 @@ from berth.live.writer import Writer
 from berth.model import api
 from berth.model.base import InputError
 from berth.model.gangs import is_pause_pod
-from berth.model.kinds import KINDS
+from berth.model.kinds import KINDS, NODES
 from berth.model.shape import DEFAULT_SCHEDULER
 from berth.quota.ledger import Ledger
 
 # How long the core may decide before watches and writes get their turn.
 _SLICE_SECONDS = 0.005
+_TIDY_SECONDS = 5
 
 
 class Driver:
@@ -46,6 +49,8 @@ class Driver:
         self.queue_source = QueueSource(client, queues, ledger, self.deliver) if queues and ledger else None
         if self.queue_source:
             self.metrics.registry.register(QueueMetrics(self.queue_source))
+        self.extenders = Extenders(client, profiles[0].extenders, self.watchers[KINDS.index(NODES)])
+        self.deciding = False
         self._wake = asyncio.Event()
         self.writer = Writer(
             client,
@@ -54,6 +59,7 @@ class Driver:
             self.deliver,
             self._wake.set,
             pause_image,
+            self.extenders,
         )
         self._epoch = time.time() - time.monotonic()
         self._bad_objects = logs.Recurring("Skipping an object that cannot be used")
@@ -85,11 +91,20 @@ class Driver:
                 self.writer.perform(action)
         self._wake.set()
 
+    async def stand_by(self, elected: asyncio.Event) -> None:
+        """Keeps warm until this process is the leader, and then reads whatever the last one wrote."""
+        while not elected.is_set():
+            self.scheduler.stand_by(self.now())
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(elected.wait(), _TIDY_SECONDS)
+        await asyncio.gather(*[watcher.catch_up() for watcher in self.watchers])
+
     async def decide(self) -> None:
         for watcher in self.watchers:
             await watcher.listed.wait()
         if self.queue_source:
             await self.queue_source.tried.wait()
+        self.deciding = True
         self.writer.pause_pods.start()
         logs.info(
             0,

@@ -7,13 +7,13 @@ from typing import TypeVar
 
 import msgspec
 from lightkube.config import models
-from lightkube.config.kubeconfig import KubeConfig
-from lightkube.core.exceptions import ConfigError
 
 from berth.model.base import InputError
 from berth.model.documents import read_file
 
 T = TypeVar("T")
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 class Cluster(models.Cluster):
@@ -57,7 +57,7 @@ def find_target(kubeconfig: str = "", server: str = "", context: str = "") -> Ta
     if paths:
         target = _from_files(paths, context)
     elif "KUBERNETES_SERVICE_HOST" in os.environ:
-        target = _from_service_account()
+        target = from_service_account()
     elif server:
         target = Target(Cluster(), User())
     else:
@@ -67,15 +67,11 @@ def find_target(kubeconfig: str = "", server: str = "", context: str = "") -> Ta
     return target
 
 
-def _from_service_account() -> Target:
-    try:
-        found = KubeConfig.from_service_account().get()
-    except (ConfigError, KeyError) as error:
-        raise InputError(f"cannot use the pod's service account: {error}") from None
-    assert found
-    assert found.user
-    cluster = Cluster(server=found.cluster.server, certificate_auth=found.cluster.certificate_auth)
-    return Target(cluster, User(token_file=found.user.token_file), found.namespace)
+def from_service_account() -> Target:
+    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+    server = f"https://{f'[{host}]' if ':' in host else host}:{port}"
+    cluster = Cluster(server=server, certificate_auth=str(SERVICE_ACCOUNT / "ca.crt"))
+    return Target(cluster, User(token_file=str(SERVICE_ACCOUNT / "token")))
 
 
 def _from_files(paths: list[Path], context_name: str) -> Target:

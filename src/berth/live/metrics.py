@@ -1,7 +1,7 @@
 """Prometheus metrics, under kube-scheduler's stable names."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import prometheus_client as prometheus
@@ -59,6 +59,11 @@ class Metrics(Collector):
         for profile in scheduler.profiles:
             for result in _STATUSES:
                 self._attempts(profile, result)
+
+    def follow_leadership(self, lease: str, is_held: Callable[[], bool]) -> None:
+        about = "1 while this process holds the lease."
+        status = prometheus.Gauge("leader_election_master_status", about, ["name"], registry=self.registry)
+        status.labels(lease).set_function(is_held)
 
     def decided(self, decision: Decision, seconds: float) -> None:
         if decision.result == "skipped":

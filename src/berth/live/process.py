@@ -5,21 +5,28 @@ import contextlib
 import gc
 import re
 import signal
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import msgspec
 
 from berth import __version__
+from berth.config.election import Election
 from berth.engine.queue import Timing
 from berth.framework.profile import Profile
 from berth.live import logs
 from berth.live.client import ApiError, Client, RateLimit
+from berth.live.dispatcher import Lane
 from berth.live.driver import Driver
 from berth.live.dump import compare_and_dump
+from berth.live.health import Checks, Health
 from berth.live.kubeconfig import Target
+from berth.live.leadership import Leadership
+from berth.live.pod_metrics import resource_metrics
 from berth.live.queue_source import QueueOptions
-from berth.live.server import Checks, ServingOptions, serving
-from berth.model.base import Wire
+from berth.live.rights import report_missing_rights
+from berth.live.server import Pages, ServingOptions, serve
+from berth.model.base import InputError, Wire
 
 SUPPORTED_VERSION = "1.34"
 # Within the 30 s that a pod gets by default between SIGTERM and SIGKILL.
@@ -35,6 +42,10 @@ class RunOptions:
     serving: ServingOptions
     queues: QueueOptions | None
     pause_image: str
+    election: Election | None
+    #: A standby keeps no caches.
+    delays_watching: bool
+    configz: bytes
 
 
 class _Version(Wire):
@@ -50,29 +61,79 @@ async def run(options: RunOptions) -> None:
     logs.info(0, "Starting Berth", version=__version__, server=options.target.cluster.server, profiles=names)
     # Loading a large cluster would otherwise spend much of its time in the collector.
     gc.set_threshold(50_000, 20, 100)
-    async with Client(options.target, options.limit) as client:
+    leadership = Leadership(options.target, options.election) if options.election else None
+    async with Client(
+        options.target, options.limit, leadership.is_held if leadership else lambda: True
+    ) as client:
         driver = Driver(client, options.profiles, options.timing, options.queues, options.pause_image)
+        listening = asyncio.Event()
+        try:
+            async with driver.extenders, asyncio.TaskGroup() as group:
+                server = group.create_task(
+                    serve(options.serving, _pages(options, driver, leadership, stop), listening)
+                )
+                await listening.wait()
+                if leadership:
+                    leadership.start()
+                work = [
+                    _lead(driver, leadership),
+                    _follow(driver, leadership if options.delays_watching else None),
+                    _check_cluster(client),
+                    _dump_when_asked(dump, driver, client),
+                ]
+                deciding, *others = [group.create_task(each) for each in work]
+                await stop.wait()
+                deciding.cancel()
+                settled = await _drain(driver)
+                if leadership:
+                    # While a write may still land, the next leader must wait the lease out.
+                    await leadership.stop(release=settled)
+                for task in (server, *others):
+                    task.cancel()
+        except* InputError as errors:
+            raise _first(errors) from None
 
-        def readiness() -> Checks:
-            return {
-                "sched-handler-sync": all(watcher.listed.is_set() for watcher in driver.watchers),
-                "watches": all(watcher.current for watcher in driver.watchers),
-                "shutdown": not stop.is_set(),
-            }
 
-        async with serving(options.serving, driver.metrics.registry, readiness), asyncio.TaskGroup() as group:
-            work = [driver.decide(), _check_version(client), _dump_when_asked(dump, driver, client)]
-            work += [watcher.follow(driver.deliver) for watcher in driver.watchers]
-            work += [driver.queue_source.follow()] if driver.queue_source else []
-            deciding, *others = [group.create_task(each) for each in work]
-            await stop.wait()
-            deciding.cancel()
-            await _drain(driver)
-            for task in others:
-                task.cancel()
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
-async def _drain(driver: Driver) -> None:
+def _pages(options: RunOptions, driver: Driver, leadership: Leadership | None, stop: asyncio.Event) -> Pages:
+    def readiness() -> Checks:
+        dormant = options.delays_watching and leadership is not None and not leadership.won.is_set()
+        return {
+            "sched-handler-sync": dormant or all(watcher.listed.is_set() for watcher in driver.watchers),
+            "watches": dormant or all(watcher.current for watcher in driver.watchers),
+            "shutdown": not stop.is_set(),
+        } | ({"leaderElection": leadership.reachable} if leadership else {})
+
+    def resources() -> Iterator[str]:
+        # Only the leader reports them, so that sums over replicas are right.
+        return resource_metrics(driver.scheduler) if driver.deciding else iter(())
+
+    if leadership:
+        driver.metrics.follow_leadership(leadership.election.name, leadership.is_held)
+    return Pages(Health(readiness), driver.metrics.registry, resources, options.configz)
+
+
+async def _follow(driver: Driver, only_once: Leadership | None) -> None:
+    if only_once:
+        await only_once.won.wait()
+    async with asyncio.TaskGroup() as group:
+        for watcher in driver.watchers:
+            group.create_task(watcher.follow(driver.deliver))
+        if driver.queue_source:
+            group.create_task(driver.queue_source.follow())
+
+
+async def _lead(driver: Driver, leadership: Leadership | None) -> None:
+    if leadership:
+        await driver.stand_by(leadership.won)
+    await driver.decide()
+
+
+async def _drain(driver: Driver) -> bool:
+    """Returns whether every binding and eviction has ended."""
     dispatcher = driver.writer.dispatcher
     logs.info(0, "Stopping", writes=sum(dispatcher.outstanding))
     with contextlib.suppress(TimeoutError):
@@ -80,6 +141,7 @@ async def _drain(driver: Driver) -> None:
     if unsent := sum(dispatcher.outstanding):
         logs.warning("Stopping with writes unsent", writes=unsent)
     dispatcher.abandon()
+    return not (dispatcher.outstanding[Lane.URGENT] or dispatcher.outstanding[Lane.EXTENDER])
 
 
 async def _dump_when_asked(asked: asyncio.Event, driver: Driver, client: Client) -> None:
@@ -88,10 +150,11 @@ async def _dump_when_asked(asked: asyncio.Event, driver: Driver, client: Client)
         await compare_and_dump(driver.scheduler, client)
 
 
-async def _check_version(client: Client) -> None:
+async def _check_cluster(client: Client) -> None:
     while True:
         try:
             version = msgspec.json.decode(await client.request("GET", "/version"), type=_Version).git_version
+            await report_missing_rights(client)
             break
         except (ApiError, msgspec.DecodeError):
             # The watches are already saying what is wrong.

@@ -5,17 +5,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from berth.dialects.yunikorn.config import ConfigMap, config_map_kind, load_queues, queues_in
+from berth.dialects.yunikorn.config import load_queues, queues_in
 from berth.engine.changes import Change, Deleted, Listed, QueuesConfigured, QueuesUnavailable, Updated
 from berth.live import logs
 from berth.live.client import Client
+from berth.live.files import changes
 from berth.live.watches import Watcher
+from berth.model.api import ConfigMap
 from berth.model.base import InputError
+from berth.model.kinds import config_map_kind
 from berth.model.queues import QueueConfig
 from berth.quota.ledger import Ledger
 from berth.quota.survey import unsigned_warning
 
-_POLL_SECONDS = 0.5
 _WARN_SECONDS = 5
 
 
@@ -53,17 +55,11 @@ class QueueSource:
         await asyncio.gather(source, self._warn_of_unsigned_pods())
 
     async def _poll(self, path: Path) -> None:
-        """A file is read once it has stood still for a poll, so that half of a write is not taken for all."""
-        seen = read = None
-        while True:
-            before, seen = seen, _signature(path)
-            if seen == before != read:
-                read = seen
-                try:
-                    self._accept(await asyncio.to_thread(load_queues, path))
-                except InputError as error:
-                    self._refuse(str(error))
-            await asyncio.sleep(_POLL_SECONDS)
+        async for _ in changes([path]):
+            try:
+                self._accept(await asyncio.to_thread(load_queues, path))
+            except InputError as error:
+                self._refuse(str(error))
 
     def _take(self, change: Change) -> None:
         name = f"ConfigMap {self._options.config_map}"
@@ -103,11 +99,3 @@ class QueueSource:
             if warning := unsigned_warning(self.ledger):
                 unsigned.happened(detail=warning)
             await asyncio.sleep(_WARN_SECONDS)
-
-
-def _signature(path: Path) -> tuple[int, ...]:
-    try:
-        status = path.stat()
-    except OSError:
-        return ()
-    return status.st_ino, status.st_size, status.st_ctime_ns

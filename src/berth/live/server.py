@@ -1,18 +1,22 @@
-"""The HTTPS endpoint: health and metrics."""
+"""The HTTPS endpoint: health, metrics and the configuration."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 
 import prometheus_client as prometheus
 from aiohttp import web
 
 from berth.live import logs
-from berth.live.certificates import TlsOptions, server_context
+from berth.live.access import Access, AccessOptions, RefusedError
+from berth.live.certificates import Certificates, TlsOptions
+from berth.live.client import Client, RateLimit
+from berth.live.health import Health
 from berth.model.base import InputError
 
-#: Each check's name, and whether it passes.
-Checks = dict[str, bool]
+_METRICS = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+_REVIEW_LIMIT = RateLimit(200, 400)
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class ServingOptions:
     #: A trailing `*` matches any ending.
     always_allowed: tuple[str, ...]
     tls: TlsOptions
+    access: AccessOptions
     share_port: bool = False
 
     def allows(self, path: str) -> bool:
@@ -31,66 +36,85 @@ class ServingOptions:
         return any(path.startswith(each[:-1]) if each.endswith("*") else path == each for each in patterns)
 
 
-class _Routes:
-    def __init__(
-        self, options: ServingOptions, registry: prometheus.CollectorRegistry, readiness: Callable[[], Checks]
-    ) -> None:
-        self._options = options
-        self._registry = registry
-        self._readiness = readiness
+@dataclass(frozen=True)
+class Pages:
+    health: Health
+    metrics: prometheus.CollectorRegistry
+    resources: Callable[[], Iterator[str]]
+    configuration: bytes
 
-    async def handle(self, request: web.BaseRequest) -> web.Response:
-        if not self._options.allows(request.path):
-            return _text("forbidden: this path is not in --authorization-always-allow-paths\n", 403)
+
+class _Routes:
+    def __init__(self, options: ServingOptions, access: Access, pages: Pages) -> None:
+        self._options = options
+        self._access = access
+        self._pages = pages
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        try:
+            if not self._options.allows(request.path):
+                await self._access.check(request)
+        except RefusedError as refusal:
+            return _text(f"{refusal}\n", refusal.status)
         if request.method not in ("GET", "HEAD"):
             return _text("method not allowed\n", 405)
-        if request.path == "/metrics":
-            headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
-            return web.Response(body=prometheus.generate_latest(self._registry), headers=headers)
-        if request.path in ("/healthz", "/livez", "/readyz"):
-            # Answering at all shows that the event loop, and so the scheduler, is alive.
-            checks = {"ping": True} | (self._readiness() if request.path == "/readyz" else {})
-            return _health(request.path[1:], checks, verbose="verbose" in request.query)
+        pages = self._pages
+        match request.path:
+            case "/healthz" | "/livez" | "/readyz":
+                healthy, text = pages.health.check(request.path[1:], "verbose" in request.query)
+                return _text(text, 200 if healthy else 500)
+            case "/metrics":
+                return web.Response(body=prometheus.generate_latest(pages.metrics), headers=_METRICS)
+            case "/metrics/slis":
+                return web.Response(body=prometheus.generate_latest(pages.health.registry), headers=_METRICS)
+            case "/metrics/resources":
+                return await _stream(request, pages.resources())
+            case "/configz":
+                return web.Response(body=pages.configuration, content_type="application/json")
         return _text("not found\n", 404)
-
-
-def _health(name: str, checks: Checks, verbose: bool) -> web.Response:
-    healthy = all(checks.values())
-    if healthy and not verbose:
-        return _text("ok", 200)
-    lines = [f"[+]{check} ok\n" if passed else f"[-]{check} failed\n" for check, passed in checks.items()]
-    return _text(
-        f"{''.join(lines)}{name} check {'passed' if healthy else 'failed'}\n", 200 if healthy else 500
-    )
 
 
 def _text(text: str, status: int) -> web.Response:
     return web.Response(text=text, status=status, headers={"X-Content-Type-Options": "nosniff"})
 
 
-@asynccontextmanager
-async def serving(
-    options: ServingOptions, registry: prometheus.CollectorRegistry, readiness: Callable[[], Checks]
-) -> AsyncIterator[None]:
+async def _stream(request: web.BaseRequest, pieces: Iterator[str]) -> web.StreamResponse:
+    response = web.StreamResponse(headers=_METRICS)
+    with suppress(ConnectionError):
+        await response.prepare(request)
+        for piece in pieces if request.method == "GET" else ():
+            await response.write(piece.encode())
+            await asyncio.sleep(0)
+    return response
+
+
+async def serve(options: ServingOptions, pages: Pages, listening: asyncio.Event) -> None:
+    """Until it is cancelled."""
     if not options.port:
-        yield
+        listening.set()
         return
-    context = server_context(options.tls)
-    runner = web.ServerRunner(
-        web.Server(_Routes(options, registry, readiness).handle, access_log=None), shutdown_timeout=1
-    )
-    await runner.setup()
-    # As in Go, the unspecified address means every interface of both families.
-    address = None if options.address in ("0.0.0.0", "::") else options.address
-    try:
+    certificates = Certificates(options.tls, options.access.looks_up_authority)
+    async with AsyncExitStack() as stack:
+        authenticator, authorizer = [
+            await stack.enter_async_context(Client(target, _REVIEW_LIMIT)) if target else None
+            for target in (options.access.authenticator, options.access.authorizer)
+        ]
+        routes = _Routes(options, Access(options.access, authenticator, authorizer), pages)
+        runner = web.ServerRunner(web.Server(routes.handle, access_log=None), shutdown_timeout=1)
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        # As in Go, the unspecified address means every interface of both families.
+        address = None if options.address in ("0.0.0.0", "::") else options.address
         try:
             await web.TCPSite(
-                runner, address, options.port, ssl_context=context, reuse_port=options.share_port
+                runner, address, options.port, ssl_context=certificates.context, reuse_port=options.share_port
             ).start()
         except OSError as error:
             cause = f"cannot listen on {options.address}:{options.port}: {error.strerror}"
             raise InputError(f"{cause}; choose another --secure-port, or 0") from None
         logs.info(0, "Serving securely", address=options.address, port=options.port)
-        yield
-    finally:
-        await runner.cleanup()
+        listening.set()
+        async with asyncio.TaskGroup() as group:
+            group.create_task(certificates.follow_files())
+            if authenticator and options.access.looks_up_authority:
+                group.create_task(certificates.follow_cluster(authenticator, options.access.needs_authority))

@@ -3,9 +3,10 @@
 import asyncio
 import heapq
 import itertools
+import math
 import random
 from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from urllib.parse import urlencode
 
 import msgspec
@@ -22,6 +23,8 @@ _WATCH_SECONDS = (30, 45)
 _WATCH_GRACE = 10
 # How often a kind that is not served is asked for again.
 _DISCOVERY_SECONDS = 5
+# The server sends a bookmark two seconds before it ends a watch.
+_CATCH_UP_SECONDS = 4
 
 
 class _ListMetadata(Wire):
@@ -43,8 +46,11 @@ _decode_event = msgspec.json.Decoder(_Event).decode
 
 
 class Watcher:
-    def __init__(self, client: Client, kind: Kind) -> None:
+    def __init__(self, client: Client, kind: Kind, cheap_to_list: int = 5000) -> None:
+        """Up to `cheap_to_list` objects, listing again is the quickest way to catch up."""
         self.kind = kind
+        #: Set it to keep each object's JSON here, by key.
+        self.raw: dict[str, bytes] | None = None
         #: Set once a first list has been delivered whole.
         self.listed = asyncio.Event()
         #: False from a failure until the next list.
@@ -54,6 +60,11 @@ class Watcher:
         self._version = ""
         self._absent = ""
         self._delivered = 0
+        self._cheap_to_list = cheap_to_list
+        self._size = 0
+        self._caught_up = asyncio.Event()
+        self._caught_up.set()
+        self._interruption: asyncio.Timeout | None = None
         self._awaiting: list[tuple[int, int, Callable[[], None]]] = []
         self._tickets = itertools.count()
         self._unreadable = logs.Recurring("Skipping an object that cannot be read")
@@ -62,9 +73,11 @@ class Watcher:
         trouble, failures = logs.Recurring("Cannot follow the API server; retrying"), 0
         while True:
             try:
+                asked = self._caught_up
                 await self._list(deliver)
-                while True:
-                    await self._watch(deliver)
+                asked.set()
+                while self._caught_up.is_set() or await self._replay(deliver):
+                    await self._watch_until_interrupted(deliver)
                     failures = 0
                     trouble.ended()
             except (ApiError, msgspec.DecodeError) as fault:
@@ -79,6 +92,14 @@ class Watcher:
                 if error.code != 410:
                     trouble.happened(kind=self.kind.name, err=str(error))
                 await asyncio.sleep(error.delay(failures, longest=5))
+
+    async def catch_up(self) -> None:
+        """Returns once all that is stored now has been delivered, even if the watch has gone silent."""
+        if not self._absent:
+            self._caught_up = asyncio.Event()
+            if self._interruption and not self._interruption.expired():
+                self._interruption.reschedule(0)
+            await self._caught_up.wait()
 
     def once_past(self, version: int, callback: Callable[[], None]) -> None:
         """Calls back when every change up to a resource version has been delivered."""
@@ -103,6 +124,7 @@ class Watcher:
         deliver(Listed(self.kind.type, set(), why))
         self._absent, self.current = why, True
         self.listed.set()
+        self._caught_up.set()
         await asyncio.sleep(_DISCOVERY_SECONDS)
 
     async def objects(self) -> AsyncIterator[tuple[ApiObject, bool]]:
@@ -124,13 +146,35 @@ class Watcher:
             if whole:
                 deliver(Updated(found))
         deliver(Listed(self.kind.type, keys))
+        self._size = len(keys)
+        if self.raw is not None:
+            self.raw = {key: raw for key, raw in self.raw.items() if key in keys}
         self._advance(self._version)
         self.current, self._absent = True, ""
         self.listed.set()
         logs.info(2, "Listed", kind=self.kind.name, count=len(keys))
 
-    async def _watch(self, deliver: Callable[[Change], None]) -> None:
-        seconds = random.randint(*_WATCH_SECONDS)
+    async def _replay(self, deliver: Callable[[Change], None]) -> bool:
+        """Watches up to the version of a fresh read. False if a list is needed instead."""
+        if self._size <= self._cheap_to_list:
+            return False
+        page = msgspec.json.decode(await self._client.request("GET", self._url({"limit": "1"})), type=_Page)
+        latest = int(page.metadata.resource_version)
+        if self._delivered < latest:
+            await self._watch(deliver, _CATCH_UP_SECONDS, until=latest)
+        if self._delivered >= latest:
+            self._caught_up.set()
+        return self._caught_up.is_set()
+
+    async def _watch_until_interrupted(self, deliver: Callable[[Change], None]) -> None:
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None) as self._interruption:
+                    await self._watch(deliver, random.randint(*_WATCH_SECONDS))
+        finally:
+            self._interruption = None
+
+    async def _watch(self, deliver: Callable[[Change], None], seconds: int, until: float = math.inf) -> None:
         query = {"watch": "1", "allowWatchBookmarks": "true", "resourceVersion": self._version}
         url = self._url(query | {"timeoutSeconds": str(seconds)})
         # A server that ends every watch at once must not be asked in a tight loop.
@@ -139,6 +183,8 @@ class Watcher:
             async for lines in batches:
                 for line in lines:
                     self._take(_decode_event(line), deliver)
+                if self._delivered >= until:
+                    return
         await asyncio.sleep(earliest_end - asyncio.get_running_loop().time())
 
     def _take(self, event: _Event, deliver: Callable[[Change], None]) -> None:
@@ -147,7 +193,10 @@ class Watcher:
             raise ApiError(status.code, status.message)
         found, whole = self._read(event.object)
         self._version = found.metadata.resource_version
+        self._size += (event.type == "ADDED") - (event.type == "DELETED")
         if event.type == "DELETED":
+            if self.raw is not None:
+                self.raw.pop(found.key, None)
             deliver(Deleted(self.kind.type, found.key))
         elif whole and event.type != "BOOKMARK":
             deliver(Updated(found))
@@ -155,12 +204,15 @@ class Watcher:
 
     def _read(self, raw: msgspec.Raw) -> tuple[ApiObject, bool]:
         try:
-            return self._decode(raw), True
+            found = self._decode(raw)
         except msgspec.ValidationError as error:
             metadata = msgspec.json.decode(raw, type=ApiObject).metadata
             if metadata.name:
                 self._unreadable.happened(kind=self.kind.name, object=metadata.key, err=str(error))
             return self.kind.type(metadata=metadata), False
+        if self.raw is not None and found.key:
+            self.raw[found.key] = bytes(raw)
+        return found, True
 
     def _url(self, query: dict[str, str]) -> str:
         selector = {"fieldSelector": self.kind.field_selector} if self.kind.field_selector else {}

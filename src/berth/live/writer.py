@@ -11,6 +11,7 @@ from berth.engine.actions import (
     Action,
     Bind,
     ClearNomination,
+    Consult,
     Evict,
     Fail,
     Prepare,
@@ -24,6 +25,7 @@ from berth.live import logs
 from berth.live.client import ApiError, Client
 from berth.live.dispatcher import Dispatcher, Lane
 from berth.live.events import FAILED_SCHEDULING, PREEMPTED, SCHEDULED, Recorder
+from berth.live.extenders import Extenders
 from berth.live.gang_status import GangStatusWriter
 from berth.live.metrics import Metrics
 from berth.live.pause_pods import PausePods
@@ -57,12 +59,14 @@ class Writer:
         deliver: Callable[[Change], None],
         on_progress: Callable[[], None],
         pause_image: str,
+        extenders: Extenders,
     ) -> None:
         self.dispatcher = Dispatcher(on_progress)
         self._client = client
         self._watchers = watchers
         self._metrics = metrics
         self._deliver = deliver
+        self._extenders = extenders
         self._statuses = StatusWriter(client, self.dispatcher)
         self.pause_pods = PausePods(client, self.dispatcher, self._statuses, pause_image)
         self._gangs = GangStatusWriter(client, self.dispatcher)
@@ -76,7 +80,10 @@ class Writer:
         match action:
             case Bind(pod):
                 self.forget(pod.uid)
-                self.dispatcher.submit(Lane.URGENT, partial(self._bind, action))
+                lane = Lane.EXTENDER if self._extenders.binder_for(pod) else Lane.URGENT
+                self.dispatcher.submit(lane, partial(self._bind, action))
+            case Consult():
+                self._extenders.consult(action, self._deliver)
             case Prepare():
                 self.dispatcher.submit(
                     Lane.URGENT, partial(self._prepare, Preparation(self._client, action)), "prepare"
@@ -115,7 +122,10 @@ class Writer:
             "target": {"kind": "Node", "name": action.node},
         }
         try:
-            await self._client.request("POST", f"{pod_path(pod)}/binding", binding)
+            if binder := self._extenders.binder_for(pod):
+                await self._extenders.bind(binder, pod, action.node)
+            else:
+                await self._client.request("POST", f"{pod_path(pod)}/binding", binding)
         except ApiError as error:
             if not await self._bound_despite(error, action, failures):
                 return

@@ -249,6 +249,11 @@ class Namespace(ApiObject):
     pass
 
 
+class ConfigMap(ApiObject):
+    data: dict[str, str] = {}
+    binary_data: dict[str, str] = {}
+
+
 class MapSelectorSpec(Wire):
     selector: dict[str, str] = {}
 

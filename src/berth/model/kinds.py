@@ -56,3 +56,10 @@ KINDS = (
     Kind(devices.ResourceClaim, _RESOURCE, "resourceclaims", optional=True),
 )
 KIND_OF = {kind.type: kind for kind in KINDS}
+
+
+def config_map_kind(key: str) -> Kind:
+    """One ConfigMap, by its namespace and name."""
+    namespace, _, name = key.partition("/")
+    selector = f"metadata.name={name}"
+    return Kind(api.ConfigMap, "v1", "configmaps", True, selector, needs_extra_rights=True, only_in=namespace)

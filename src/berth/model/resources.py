@@ -43,6 +43,10 @@ def is_pod_level(resource: str) -> bool:
     return resource in (CPU, MEMORY) or resource.startswith("hugepages-")
 
 
+def is_in_bytes(resource: str) -> bool:
+    return resource in (MEMORY, EPHEMERAL_STORAGE) or resource.startswith("hugepages-")
+
+
 def amounts_of(resources: api.ResourceList) -> dict[str, int]:
     return dict(_in_units(_milli(resources)))
 
@@ -56,7 +60,7 @@ def shown(resource: str, amount: int) -> str:
     """Exactly, as a quantity."""
     if resource == CPU:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    in_bytes = resource in (MEMORY, EPHEMERAL_STORAGE) or resource.startswith("hugepages-")
+    in_bytes = is_in_bytes(resource)
     units = [(size, suffix) for size, suffix in _BYTE_UNITS if in_bytes and amount and amount % size == 0]
     size, suffix = max(units, default=(1, ""))
     return f"{amount // size}{suffix}"
@@ -81,12 +85,25 @@ def pod_requests(spec: api.PodSpec, status: api.PodStatus) -> Requests:
     )
 
 
-def container_totals(spec: api.PodSpec, status: api.PodStatus, defaults: _Milli) -> _Milli:
+def pod_limits(spec: api.PodSpec) -> Amounts:
+    if not (
+        spec.resources.limits
+        or any(each.resources.limits for each in (*spec.containers, *spec.init_containers))
+    ):
+        return ()
+    limits = container_totals(spec, api.PodStatus(), {}, of_limits=True) | _milli(spec.resources.limits)
+    overhead = _milli(spec.overhead)
+    return _in_units({name: n + overhead.get(name, 0) for name, n in limits.items() if n})
+
+
+def container_totals(
+    spec: api.PodSpec, status: api.PodStatus, defaults: _Milli, of_limits: bool = False
+) -> _Milli:
     """The most that the containers need at any one time, in thousandths."""
     reported = {each.name: each for each in (*status.container_statuses, *status.init_container_statuses)}
 
     def need(container: api.Container, resizable: bool) -> _Milli:
-        wanted = _milli(container.resources.requests)
+        wanted = _milli(container.resources.limits if of_limits else container.resources.requests)
         actual = reported.get(container.name)
         if resizable and actual and actual.resources:
             # During a resize the node must have room for the old size and the new.

@@ -9,7 +9,7 @@ import msgspec
 from berth.model import api
 from berth.model.base import Value
 from berth.model.claims import Claims, ContainerAsk, claims_of, container_asks
-from berth.model.resources import Requests, pod_requests, resize_is_infeasible
+from berth.model.resources import Amounts, Requests, pod_limits, pod_requests, resize_is_infeasible
 from berth.model.selectors import (
     Identity,
     NamespaceScope,
@@ -94,6 +94,8 @@ class Shape(msgspec.Struct, frozen=True, eq=False, weakref=True):
     priority: int
     may_preempt: bool
     requests: Requests
+    #: Only for metrics.
+    limits: Amounts
     tolerations: tuple[api.Toleration, ...]
     node_choice: NodeChoice
     node_preferences: tuple[NodePreference, ...]
@@ -164,6 +166,7 @@ def _build(pod: api.Pod, controller: Controller | None, claims: Claims, gang: st
         priority=spec.priority or 0,
         may_preempt=spec.preemption_policy != "Never",
         requests=pod_requests(spec, api.PodStatus()),
+        limits=pod_limits(spec),
         tolerations=spec.tolerations,
         node_choice=NodeChoice.of(spec.node_selector, spec.affinity.node_affinity.required),
         node_preferences=node_preferences(spec.affinity.node_affinity),

@@ -86,7 +86,10 @@ class ControlPlane:
         self.stop()
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def kubeconfig(self, user: str = "admin", server: str = "") -> Path:
+    def kubeconfig(
+        self, user: str = "admin", server: str = "", token: str = "", token_file: Path | None = None
+    ) -> Path:
+        proof = {"tokenFile": str(token_file)} if token_file else {"token": token or self.tokens[user]}
         path = self.folder / f"kubeconfig-{secrets.token_hex(4)}"
         cluster = {"server": server or self.url, "certificate-authority": str(self.authority)}
         config = {
@@ -94,7 +97,7 @@ class ControlPlane:
             "kind": "Config",
             "current-context": "sandbox",
             "clusters": [{"name": "sandbox", "cluster": cluster}],
-            "users": [{"name": user, "user": {"token": self.tokens[user]}}],
+            "users": [{"name": user, "user": proof}],
             "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": user}}],
         }
         path.write_text(json.dumps(config))

@@ -1,5 +1,6 @@
 """Feeds manifests to the core, and plays the cluster's part in what it decides."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -60,7 +61,12 @@ class Simulation:
             gangs_time_out=False,
         )
         self.ledger = Ledger(exempt_namespaces) if queues else None
-        self.scheduler = Scheduler(settings.profiles, self._timing, seed, ledger=self.ledger)
+        self.scheduler = Scheduler(
+            [dataclasses.replace(each, extenders=()) for each in settings.profiles],
+            self._timing,
+            seed,
+            ledger=self.ledger,
+        )
         #: By UID, in the order of the input.
         self.outcomes: dict[str, Outcome] = {}
         self._budgets: dict[str, api.PodDisruptionBudget] = {}

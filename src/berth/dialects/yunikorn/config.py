@@ -14,9 +14,9 @@ from berth.dialects.yunikorn import schema, values
 from berth.dialects.yunikorn.rules import check_fixed, idle_tags, read_rule
 from berth.dialects.yunikorn.tree import Tree
 from berth.dialects.yunikorn.values import VCORE, at
-from berth.model.base import ApiObject, InputError
+from berth.model.api import ConfigMap
+from berth.model.base import InputError
 from berth.model.documents import Document, convert_strictly, read_file, read_stream
-from berth.model.kinds import Kind
 from berth.model.queues import ROOT, NodeSort, QueueConfig, Rule, Source
 from berth.model.resources import CPU, MEMORY
 
@@ -26,23 +26,6 @@ _QUEUE_FOR_EACH_NAMESPACE = schema.Partition(
     queues=(schema.Queue(ROOT, submitacl="*"),),
     placementrules=(schema.Rule("tag", "true", value="namespace"),),
 )
-
-
-class ConfigMap(ApiObject):
-    data: dict[str, str] = {}
-    binary_data: dict[str, str] = {}
-
-
-def config_map_kind(key: str) -> Kind:
-    namespace, _, name = key.partition("/")
-    return Kind(
-        ConfigMap,
-        "v1",
-        "configmaps",
-        field_selector=f"metadata.name={name}",
-        needs_extra_rights=True,
-        only_in=namespace,
-    )
 
 
 def load_queues(path: Path) -> QueueConfig:

@@ -10,12 +10,12 @@ import numpy as np
 
 from berth.engine.appetites import Appetite
 from berth.engine.findings import Findings, Hints
-from berth.engine.gangs.clearing import Clearing, clear
+from berth.engine.gangs.clearing import clear
 from berth.engine.gangs.search import Search, Seat
 from berth.engine.gangs.topology import confinements
 from berth.engine.placement import Placer
 from berth.engine.planner import Planner
-from berth.engine.preemption import Rights
+from berth.engine.preemption import Clearing, Rights
 from berth.framework.plugin import UNSCHEDULABLE, Filter, Reads
 from berth.model.gangs import GangSpec
 from berth.model.pod import Pod

@@ -15,9 +15,6 @@ from berth.state.cluster import Cluster
 #: How many nodes are compared for each member that needs victims.
 _CANDIDATES = 32
 
-#: Nodes for the askers, and the pods that are in the way.
-Clearing = tuple[dict[Pod, str], list[Pod]]
-
 
 def clear(
     cluster: Cluster, placer: Placer, search: Search, need: int, rights: preemption.Rights, backwards: bool

@@ -8,10 +8,10 @@ import numpy as np
 from berth.engine import preemption
 from berth.engine.actions import Action, Decision
 from berth.engine.commits import Commits
+from berth.engine.counsel import Counsel
 from berth.engine.entry import Entry, Place
 from berth.engine.findings import Findings, Hints
 from berth.engine.gangs.attempt import Attempt, Shortfall
-from berth.engine.gangs.clearing import Clearing
 from berth.engine.gangs.gang import Gang
 from berth.engine.gangs.placeholders import Placeholders
 from berth.engine.gangs.reservation import Reservation
@@ -21,7 +21,8 @@ from berth.engine.judge import Refusal
 from berth.engine.nominations import Nominations
 from berth.engine.pending import Pending
 from berth.engine.placement import Placer
-from berth.engine.planner import Planner
+from berth.engine.planner import EXTENDERS, Planner
+from berth.engine.preemption import Clearing
 from berth.engine.queue import Timing
 from berth.engine.quota.manager import Quotas
 from berth.engine.quota.waits import Wait
@@ -92,7 +93,16 @@ class Gangs:
         actions = [*self.placeholders.screen(actions), *self.placeholders.demands()]
         return [*actions, *self.roster.announcements()] if self.roster.recounted else actions
 
-    def attempt(self, entry: Entry, decision: Decision, now: float) -> None:
+    def forget_empty(self, now: float) -> None:
+        for key in list(self.roster.recounted):
+            gang = self.roster.gangs[key]
+            if not (gang.definition or gang.phases or gang.members):
+                if gang.formation:
+                    self.placeholders.sync(gang, now)
+                del self.roster.gangs[key], self.roster.recounted[key]
+                self._pending.stirred.pop(key, None)
+
+    def attempt(self, entry: Entry, decision: Decision, counsel: Counsel | None, now: float) -> None:
         gang, cluster = self.roster.gangs[entry.pod.shape.gang], self._cluster
         members = self._members(gang)
         repairs = [
@@ -105,9 +115,11 @@ class Gangs:
             self._pending.stop_waiting(entry, now)
             self._pending.stirred[gang.key] = None
             return
+        wait, clearing, shortfall = self._request(gang, entry), None, None
+        if counsel and not (wait and wait.is_held):
+            counsel.survey([each.pod for each in members])
         for member in members:
             member.attempts += 1
-        wait, clearing, shortfall = self._request(gang, entry), None, None
         with cluster.trial() as trial:
             attempt, held = self._begin(gang, wait), bool(wait and wait.is_held)
             if seats := None if held else attempt.place():
@@ -121,6 +133,8 @@ class Gangs:
         if seats:
             decision.result, decision.actions = "scheduled", self._commit(gang, units, now)
             return
+        if counsel and clearing:
+            counsel.approve(clearing)
         decision.result = "unschedulable"
         self._keep_time(gang, shortfall, now)
         actions = self._renominate(gang, clearing, awaits_victims, now)
@@ -169,6 +183,8 @@ class Gangs:
         return Hints()
 
     def was_overlooked(self, group: Group) -> bool:
+        if EXTENDERS in group.hints.plugins:
+            return False
         with self._cluster.trial():
             return self._begin(self.roster.gangs[group.first.pod.shape.gang]).place() is not None
 

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Iterable
 
-from berth.engine.gangs.clearing import Clearing
 from berth.engine.gangs.gang import Gang
+from berth.engine.preemption import Clearing
 from berth.state.cluster import Cluster
 
 _MAX_BACKOFF_DOUBLINGS = 4

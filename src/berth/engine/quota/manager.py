@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 from berth.engine.actions import Report
 from berth.engine.entry import Entry, Place
-from berth.engine.gangs.clearing import Clearing
 from berth.engine.pending import Pending
-from berth.engine.preemption import Rights
+from berth.engine.preemption import Clearing, Rights
 from berth.engine.quota.order import FairOrder
 from berth.engine.quota.waits import Wait, Waits
 from berth.engine.waiting import Group

@@ -1,0 +1,36 @@
+image:
+  # Build the Dockerfile, and push it where your nodes can pull it.
+  repository: berth
+  # By default, the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+
+# The pods to schedule. With default-scheduler among them, Berth shares kube-scheduler's lease and replaces it.
+# Leave this empty if `config` has several profiles.
+schedulerNames: [berth]
+
+# Fields of a KubeSchedulerConfiguration, such as profiles or extenders.
+config: {}
+
+# The content of YuniKorn's queues.yaml. Edits apply without a restart.
+queues: {}
+# Or NAMESPACE/NAME of a ConfigMap that has it.
+queuesConfigMap: ""
+
+# Lets Berth create pods, to show an autoscaler the members that a task group lacks.
+pausePods: true
+
+extraArgs: []
+
+serviceMonitor:
+  enabled: false
+  labels: {}
+
+resources:
+  requests: {cpu: "1", memory: 512Mi}
+priorityClassName: system-cluster-critical
+nodeSelector: {}
+tolerations: []

@@ -1,0 +1,106 @@
+"""Sets pods aside while extenders are asked about them, so that all other pods go on.
+
+As in kube-scheduler, an extender is asked about one pod at a time, since many keep state between calls.
+"""
+
+from collections.abc import Callable, Mapping
+from weakref import WeakKeyDictionary
+
+from berth.engine.actions import Consult, Decision
+from berth.engine.changes import Consulted
+from berth.engine.counsel import Counsel, UnaskedError
+from berth.engine.entry import Entry, Place
+from berth.engine.heap import Heap
+from berth.engine.pending import Pending
+from berth.engine.planner import Planner
+from berth.framework.extender import Extender
+from berth.framework.plugin import PluginError
+from berth.framework.profile import Profile
+from berth.state.cluster import Cluster
+
+_CAUSE = "ExtenderCall"
+
+
+class Consultations:
+    def __init__(
+        self, cluster: Cluster, planner: Planner, pending: Pending, profiles: Mapping[str, Profile]
+    ) -> None:
+        self._cluster = cluster
+        self._planner = planner
+        self._pending = pending
+        self._extenders = next(iter(profiles.values())).extenders
+        self._counsel: WeakKeyDictionary[Entry, Counsel] = WeakKeyDictionary()
+        #: Whose turn it is with each extender. The turn lasts until the answer has been used.
+        self._turns: dict[Extender, Entry] = {}
+        self._in_flight: dict[Entry, Consult] = {}
+        self._lines: dict[Extender, Heap[Entry]] = {each: Heap() for each in self._extenders}
+
+    def attempt(
+        self,
+        make: Callable[[Entry, Decision, Counsel, float], None],
+        entry: Entry,
+        decision: Decision,
+        now: float,
+    ) -> None:
+        if entry in self._in_flight:
+            self._set_aside(entry)
+            return
+        counsel = self._counsel.pop(entry, None) or Counsel(self._cluster, self._extenders)
+        if counsel.failure:
+            raise PluginError(counsel.failure)
+        self._planner.advised = counsel.rules
+        try:
+            make(entry, decision, counsel, now)
+        except UnaskedError as unasked:
+            self._counsel[entry], decision.result = counsel, "skipped"
+            self._set_aside(entry)
+            decision.actions = self._ask(entry, unasked.question)
+        finally:
+            self._planner.advised = {}
+
+    def answered(self, outcome: Consulted) -> None:
+        entry = next(each for each, question in self._in_flight.items() if question is outcome.action)
+        del self._in_flight[entry]
+        counsel = self._counsel[entry]
+        counsel.failure = outcome.cause
+        if not outcome.cause:
+            counsel.hear(outcome.action, outcome.advice)
+        self._resume(entry)
+
+    def call_next(self) -> None:
+        for extender, line in self._lines.items():
+            holder = self._turns.get(extender)
+            if holder and (holder in self._in_flight or holder.place is Place.ACTIVE):
+                continue
+            self._turns.pop(extender, None)
+            while extender not in self._turns and (first := line.first()):
+                line.discard(first[1])
+                if self._resume(first[1]):
+                    self._turns[extender] = first[1]
+
+    def _ask(self, entry: Entry, question: Consult) -> list[Consult]:
+        if not question.extenders:
+            self._resume(entry)
+            return []
+        busy = [each for each in question.extenders if self._is_busy(each, entry)]
+        if busy:
+            self._lines[busy[0]].push((-entry.pod.shape.priority, entry.since, entry.order), entry)
+            return []
+        self._turns |= dict.fromkeys(question.extenders, entry)
+        self._in_flight[entry] = question
+        return [question]
+
+    def _is_busy(self, extender: Extender, asker: Entry) -> bool:
+        holder = self._turns.get(extender, asker)
+        return holder is not asker and (holder in self._in_flight or holder.place is Place.ACTIVE)
+
+    def _set_aside(self, entry: Entry) -> None:
+        entry.attempts -= 1
+        self._pending.queue.move(entry, Place.GATED, _CAUSE)
+
+    def _resume(self, entry: Entry) -> bool:
+        """False if the entry has gone, or is no longer waiting for this."""
+        if entry.place is not Place.GATED or entry.repairing:
+            return False
+        self._pending.queue.move(entry, Place.ACTIVE, _CAUSE)
+        return True

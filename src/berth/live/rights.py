@@ -1,0 +1,48 @@
+"""Says once, at the start, which rights gangs and queues would need that Berth has not been given."""
+
+import msgspec
+
+from berth.live import logs
+from berth.live.client import Client
+from berth.model.base import Wire
+
+# By manifest: verb, group, resource and subresource.
+_EXTRA_RIGHTS = {
+    ("gangs", "deploy/gang-rights.yaml"): (
+        ("watch", "scheduling.x-k8s.io", "podgroups", ""),
+        ("patch", "scheduling.x-k8s.io", "podgroups", "status"),
+    ),
+    ("queues and task groups", "deploy/queue-rights.yaml"): (
+        ("create", "", "pods", ""),
+        ("watch", "scheduling.k8s.io", "priorityclasses", ""),
+    ),
+}
+
+
+class _Verdict(Wire):
+    allowed: bool = False
+
+
+class _Review(Wire):
+    status: _Verdict = _Verdict()
+
+
+async def report_missing_rights(client: Client) -> None:
+    missing = []
+    for (feature, manifest), rights in _EXTRA_RIGHTS.items():
+        lacking = [
+            f"{verb} {resource}/{part}".rstrip("/")
+            for verb, group, resource, part in rights
+            if not await _may(
+                client, {"verb": verb, "group": group, "resource": resource, "subresource": part}
+            )
+        ]
+        missing += [f"{feature}: {', '.join(lacking)} (see {manifest})"] if lacking else []
+    if missing:
+        logs.info(0, "Some features would need more rights", missing="; ".join(missing))
+
+
+async def _may(client: Client, attributes: dict[str, str]) -> bool:
+    path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+    reply = await client.request("POST", path, {"spec": {"resourceAttributes": attributes}}, is_write=False)
+    return msgspec.json.decode(reply, type=_Review).status.allowed

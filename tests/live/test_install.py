@@ -1,0 +1,111 @@
+"""The chart and the manifests, against a real API server."""
+
+import json
+import os
+from random import Random
+
+import pytest
+import yaml
+
+from berth import __version__
+from tests.chaos import workload
+from tests.chaos.rule import Picture
+from tests.support import chart
+from tests.support import claims as c
+from tests.support import objects as o
+from tests.support import queues as q
+from tests.support.live import DEPLOY, SCHEDULER_USER, collection, eventually, shipped
+
+
+def objects(**values):
+    return list(filter(None, yaml.safe_load_all(chart.rendered(**values))))
+
+
+def named(manifests, kind, name="berth"):
+    return next(each for each in manifests if (each["kind"], each["metadata"]["name"]) == (kind, name))
+
+
+def test_the_plain_manifest_is_the_chart_with_its_defaults_and_names_this_version():
+    assert (DEPLOY / "berth.yaml").read_text() == chart.HEADER + chart.rendered()
+    deployment, (static,) = named(shipped("berth.yaml"), "Deployment"), shipped("static-pod.yaml")
+    images = {pod["spec"]["containers"][0]["image"] for pod in (deployment["spec"]["template"], static)}
+    assert images == {f"berth:{__version__}"}
+
+
+@pytest.mark.parametrize(
+    ("values", "lease"),
+    [
+        ({}, ("berth", "team")),
+        ({"schedulerNames": [], "config": {"profiles": [{"schedulerName": "x"}]}}, ("berth", "team")),
+        ({"schedulerNames": ["yunikorn", "default-scheduler"]}, ("kube-scheduler", "kube-system")),
+        (
+            {"config": {"leaderElection": {"resourceName": "mine"}}, "queuesConfigMap": "a/b"},
+            ("mine", "team"),
+        ),
+    ],
+)
+def test_the_lease_is_the_charts_own_unless_it_replaces_kube_scheduler(values, lease):
+    manifests = objects(namespace="team", serviceMonitor={"enabled": True}, **values)
+    role = named(manifests, "Role", "berth-lease")
+    assert (role["rules"][1]["resourceNames"][0], role["metadata"]["namespace"]) == lease
+    assert (
+        named(manifests, "ServiceMonitor")["spec"]["selector"]["matchLabels"]
+        == (named(manifests, "Service")["metadata"]["labels"])
+    )
+
+
+def test_berth_passes_a_mixed_workload_as_the_charts_account_with_its_arguments(own_api, tmp_path):
+    api = own_api(
+        "--feature-gates=DRAExtendedResource=true",
+        "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
+    )
+    manifests = objects(
+        schedulerNames=["default-scheduler"], queues=workload.QUEUES, tolerations=[{"operator": "Exists"}]
+    )
+    for each in manifests:
+        api.call("POST", f"{collection(each)}?fieldValidation=Strict", each)
+    eventually(lambda: not api.refusal("GET", "/apis/scheduling.x-k8s.io/v1alpha1/podgroups"))
+    api.controllers(*workload.CONTROLLERS)
+    api.create(*workload.cluster(), c.device_class("extended", extendedResourceName=o.GPU))
+    (tmp_path / "config.yaml").write_text(named(manifests, "ConfigMap")["data"]["config.yaml"])
+    _, *arguments = named(manifests, "Deployment")["spec"]["template"]["spec"]["containers"][0]["args"]
+    account = api.plane.kubeconfig(token=api.token("kube-system", "berth"))
+    # Inside a pod, these default to its account.
+    reviews = [f"--authentication-kubeconfig={account}", f"--authorization-kubeconfig={account}"]
+    arguments = [each.replace("/etc/berth", str(tmp_path)) for each in arguments]
+    api.create(q.pod("extended", "a", extra={o.GPU: "1"}, priorityClassName="high"))
+    berth = api.berth(*arguments, *reviews, "-v=2", env=os.environ | {"KUBECONFIG": str(account)}).ready()
+    eventually(lambda: "extended" in api.bound())
+    dice = Random(1)
+    for index in range(40):
+        api.create(*workload.job(dice, f"job{index}"))
+    groups = [q.group("worker", 2, nodeSelector={"no": "such"})]
+    eventually(lambda: berth.logged("Preempted pod") and not list(Picture(api).omissions()), 60, every=0.5)
+    picture = Picture(api)
+    assert not list(picture.harms())
+    assert all(
+        any(pod["spec"].get(field) for pod in picture.bound) for field in ("volumes", "resourceClaims")
+    )
+    assert all(each["status"]["phase"] for each in picture.groups)
+    api.call("DELETE", "/api/v1/namespaces/default/pods?gracePeriodSeconds=0")
+    api.create(q.task("lonely", "lonely", "worker", groups=groups))
+    eventually(lambda: len(api.pods()) == 2)
+    assert berth.get("/metrics", headers={"Authorization": f"Bearer {api.plane.tokens['admin']}"})[0] == 200
+    assert not [
+        line for line in berth.log.read_text().splitlines() if "forbidden" in line or "rights" in line
+    ]
+
+
+def test_the_static_pod_is_accepted_and_its_arguments_start_berth_with_the_stock_rights(api):
+    (pod,) = shipped("static-pod.yaml")
+    api.call("POST", f"{collection(pod)}?dryRun=All&fieldValidation=Strict", pod)
+    api.delete(o.manifest("coordination.k8s.io/v1", "Lease", "kube-scheduler", "kube-system"))
+    kubeconfig, (_, *arguments) = (
+        str(api.plane.kubeconfig(SCHEDULER_USER)),
+        pod["spec"]["containers"][0]["args"],
+    )
+    api.create(o.node("n"), o.pod("p"))
+    api.berth(
+        *json.loads(json.dumps(arguments).replace("/etc/kubernetes/scheduler.conf", kubeconfig))
+    ).ready()
+    eventually(api.bound)
