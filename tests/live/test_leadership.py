@@ -110,8 +110,8 @@ def test_a_backlog_of_writes_under_a_tight_client_limit_does_not_delay_renewal(a
 
 
 def test_a_replica_that_may_not_take_its_lease_is_not_ready_and_says_why(api):
-    berth = api.berth(*QUICK, "--scheduler-name=berth")
-    eventually(lambda: berth.logged("kube-system/berth") and berth.logged("is forbidden"))
+    berth = api.berth(*QUICK, "--scheduler-name=berth", "--leader-elect-resource-namespace=default")
+    eventually(lambda: berth.logged("default/berth") and berth.logged("is forbidden"))
     assert "[-]leaderElection failed" in berth.get("/readyz")[1]
 
 

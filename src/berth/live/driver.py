@@ -96,7 +96,9 @@ class Driver:
         while not elected.is_set():
             self.scheduler.stand_by(self.now())
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(elected.wait(), _TIDY_SECONDS)
+                # Not `wait_for`, which in Python 3.11 can swallow a cancellation.
+                async with asyncio.timeout(_TIDY_SECONDS):
+                    await elected.wait()
         await asyncio.gather(*[watcher.catch_up() for watcher in self.watchers])
 
     async def decide(self) -> None:

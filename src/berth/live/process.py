@@ -57,6 +57,7 @@ async def run(options: RunOptions) -> None:
     stop, dump, loop = asyncio.Event(), asyncio.Event(), asyncio.get_running_loop()
     for number, event in ((signal.SIGTERM, stop), (signal.SIGINT, stop), (signal.SIGUSR2, dump)):
         loop.add_signal_handler(number, event.set)
+    loop.set_exception_handler(_unless_already_closed)
     names = [profile.name for profile in options.profiles]
     logs.info(0, "Starting Berth", version=__version__, server=options.target.cluster.server, profiles=names)
     # Loading a large cluster would otherwise spend much of its time in the collector.
@@ -92,6 +93,12 @@ async def run(options: RunOptions) -> None:
                     task.cancel()
         except* InputError as errors:
             raise _first(errors) from None
+
+
+def _unless_already_closed(loop: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
+    """uvloop reports a fault when a TLS connection that has been given up still had data to read."""
+    if "the handler is closed" not in str(context.get("exception")):
+        loop.default_exception_handler(context)
 
 
 def _first(error: BaseException) -> BaseException:
