@@ -4,8 +4,10 @@ import pytest
 
 from berth.engine.changes import QueuesUnavailable
 from berth.engine.queue import Timing
+from berth.engine.quota import waits
 from berth.engine.scheduler import Scheduler
 from berth.quota.ledger import Ledger
+from berth.quota.limits import excess
 from berth.quota.survey import survey, unsigned_warning
 from tests.support import objects as o
 from tests.support import queues as q
@@ -332,3 +334,21 @@ def test_a_gang_that_can_never_fit_says_so_and_asks_for_no_nodes():
 def test_gangs_are_marked_whole_or_not_at_all():
     core = settled(*members("g", 3), *members("h", 3), queues=q.tree(q.queue("a", most=5)))
     assert core.marked() == {"g-0", "g-1", "g-2"}
+
+
+def test_a_pod_of_the_same_second_does_not_move_a_running_application():
+    core = Core(o.node("n"), q.pod("z", "a", app="x"), queues=q.tree(q.queue("a"), q.queue("b", most=0)))
+    core.settle()
+    core.add(q.pod("y", "b", app="x"))
+    assert core.bindings() == {"y": "n"}
+
+
+def test_freed_quota_is_checked_a_few_times_for_each_distinct_pod_that_waits(monkeypatch):
+    pods = [q.pod(f"w{index}", "a", memory=f"{100 + index}Mi") for index in range(200)]
+    core = Core(o.node("n", "99"), *pods, queues=q.tree(q.queue("a", most=1)))
+    core.settle()
+    checks = []
+    monkeypatch.setattr(waits, "excess", lambda *given: checks.append(given) or excess(*given))
+    core.delete("Pod", "w0")
+    assert core.bindings() == {"w1": "n"}
+    assert len(checks) < 5 * len(pods)

@@ -185,3 +185,26 @@ def test_a_gang_takes_back_only_if_all_of_it_then_fits():
         return len(core.wait(100)), len(core.bound("g"))
 
     assert [outcome(5), outcome(6)] == [(3, 3), (0, 0)]
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_a_nominated_gang_that_quota_comes_to_forbid_lets_go_of_its_room(enabled):
+    core = Core(
+        o.node("n"), q.pod("victim", "b", "4", nodeName="n"), queues=q.tree(q.queue("a"), q.queue("b"))
+    )
+    core.add(o.pod_group("g", 2), *q.pods("a", 2, "2", labels={o.GANG: "g"}, priority=5))
+    assert core.evictions() == {"a0": ["victim"]}
+    core.configure(q.tree(q.queue("a", most=1), q.queue("b"), preemption={"enabled": enabled}))
+    core.run()
+    core.finish_eviction("a0", "victim")
+    core.add(q.pod("next", "b", "4"))
+    core.wait(15)
+    assert core.bound() == {"next": "n"}
+
+
+def test_a_gang_takes_back_with_the_priority_of_the_members_that_quota_admits():
+    tree = q.tree(q.queue("a", guaranteed=2, most=3), q.queue("b"))
+    core = Core(o.node("n", "2"), q.pod("victim", "b", "2", priority=1, nodeName="n"), queues=tree)
+    core.add(o.pod_group("g", 2), q.pod("large", "a", "3", labels={o.GANG: "g"}))
+    core.add(*q.pods("a", 2, labels={o.GANG: "g"}, priority=1))
+    assert core.wait(35) == ["victim"]

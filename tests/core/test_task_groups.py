@@ -190,3 +190,71 @@ def test_a_bad_description_stops_only_its_own_gang_until_it_is_put_right(notes, 
 def test_another_schedulers_task_groups_hold_nothing():
     core = Core(o.node("n"), q.driver(nodeName="n", schedulerName="yunikorn"), o.pod("p", "3"))
     assert core.bindings() == {"p": "n"}
+
+
+def test_a_member_that_fits_nowhere_does_not_hold_up_those_whose_room_is_held():
+    core = Core(o.node("n", "8"), q.driver(), queues=OPEN)
+    core.settle()
+    core.add(q.task("odd", "spark", "executor", "2", nodeSelector={"no": "such"}), *q.executors(2))
+    core.settle()
+    assert core.bound().keys() == {"spark-driver", "spark-exec0", "spark-exec1"}
+    assert len(core.scheduler.gangs.placeholders.all) == 1
+
+
+def test_after_a_restart_a_member_does_not_wait_for_placeholders_of_members_that_have_finished():
+    core = Core(o.node("n", "8"), q.driver(nodeName="n"), q.pod("rival", "b", "6", nodeName="n"), queues=OPEN)
+    core.add(*q.executors(1))
+    assert core.bindings() == {}
+    core.delete("Pod", "rival")
+    core.add(q.pod("smaller", "b", "4", nodeName="n"))
+    assert core.bindings() == {"spark-exec0": "n"}
+
+
+def test_a_description_is_corrected_by_its_author_alone_and_only_until_a_member_runs():
+    core = Core(o.node("n", "8"), q.driver(executors=30), queues=OPEN)
+    core.add(q.task("other", "spark", "executor", "2", [q.group("executor", 1, "2")]))
+    assert core.bindings() == {}
+    core.add(q.driver(executors=2))
+    assert core.bindings().keys() == {"spark-driver", "other"}
+    core.add(q.driver(executors=30, nodeName="n"))
+    core.settle()
+    assert len(core.scheduler.gangs.placeholders.all) == 1
+
+
+def test_an_application_that_is_submitted_again_while_its_old_pods_leave_has_its_new_description():
+    core = Core(o.node("n", "7"), q.driver(), *q.executors(3), queues=OPEN)
+    core.settle()
+    core.edit("Pod", "spark-exec0", metadata={"deletionTimestamp": "2026-01-01T00:00:00Z"})
+    for name in ("spark-driver", "spark-exec1", "spark-exec2"):
+        core.delete("Pod", name)
+    core.settle()
+    core.add(q.driver(executors=30))
+    assert (core.bindings(), core.demands[KEY]) == ({}, {"executor": 30})
+
+
+def test_a_hard_gang_does_not_time_out_while_its_victims_leave():
+    tree = q.tree(q.queue("a", guaranteed=8, properties={"preemption.delay": "10s"}), q.queue("b"))
+    core = Core(o.node("n", "8"), q.pod("victim", "b", "6", nodeName="n"), queues=tree)
+    core.add(q.driver(parameters="placeholderTimeoutInSeconds=30 gangSchedulingStyle=Hard"))
+    core.run()
+    core.now += 11
+    assert core.evictions() == {"spark-driver": ["victim"]}
+    core.now += 25
+    core.run()
+    core.finish_eviction("spark-driver", "victim")
+    assert (core.bindings(), core.failed) == ({"spark-driver": "n"}, {})
+
+
+@pytest.mark.parametrize(("most", "freed_later"), [(4, False), (6, True)])
+def test_a_surplus_member_that_fits_nowhere_keeps_no_quota_from_one_that_fits(most, freed_later):
+    groups = [q.group("head", 1), q.group("gpu", 0), q.group("cpu", 0)]
+    core = Core(
+        o.node("n", "32"), q.task("head", "ray", "head", "1", groups), queues=q.tree(q.queue("a", most=most))
+    )
+    core.add(*[q.pod("other", "a", "3")] * freed_later)
+    core.settle()
+    core.add(q.task("gpu", "ray", "gpu", "1", extra={o.GPU: "1"}), q.task("cpu", "ray", "cpu", "3"))
+    if freed_later:
+        assert (core.bindings(), core.marked()) == ({}, {"gpu"})
+        core.delete("Pod", "other")
+    assert core.bindings() == {"cpu": "n"}

@@ -239,7 +239,7 @@ class Scheduler:
         )
         self._observe(pod, reenrolled, now)
         if described and ours:
-            self.gangs.placeholders.observe(given, pod)
+            self.gangs.placeholders.observe(given, pod, now)
 
     def _observe(self, pod: Pod, reenrolled: bool, now: float) -> None:
         cluster, entry = self.cluster, self.pending.entries.get(pod.uid)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 from berth.model.pod import Pod
 from berth.model.resources import Amounts, is_extended
@@ -34,6 +35,28 @@ def fits_guarantee(queue: Queue, ask: Amounts) -> bool | None:
         if name in asked
     ]
     return all(fits) if fits else None
+
+
+def has_pods_to_spare(leaf: Queue) -> bool:
+    """Whether its own guarantee would let any pod of another queue evict one of its pods."""
+    if leaf.leaving or not leaf.bounds.guaranteed:
+        return bool(leaf.occupants)
+    surplus = _surplus(leaf)
+    return any(_spares(surplus, requests.amounts) for _, requests in leaf.occupants)
+
+
+def _surplus(queue: Queue) -> Totals:
+    return {name: queue.staying(name) - amount for name, amount in queue.bounds.guaranteed}
+
+
+def _spares(surplus: Totals, amounts: Amounts) -> bool:
+    """A queue must be over in something that the pod uses, and stay at its guarantee in all else.
+
+    It may be under in cpu or memory already, since few workloads have the proportions of a guarantee.
+    """
+    used = [(name, amount) for name, amount in amounts if name in surplus]
+    short = [name for name, amount in used if surplus[name] < amount]
+    return not (short and (len(short) == len(used) or any(surplus[n] >= 0 or is_extended(n) for n in short)))
 
 
 def priority_outside(queue: Queue, priority: float) -> float:
@@ -72,14 +95,14 @@ class Laws:
             seen, fits = priority_outside(queue, seen), fits_guarantee(queue, ask)
             within, guaranteed = within and fits is not False, guaranteed or (queue if fits else None)
 
-    def has_victims(self) -> bool:
-        """False if no pod at all may be evicted."""
+    def has_victims(self, donors: Iterable[Queue]) -> bool:
+        """False if no pod at all may be evicted. `donors` are all the leaves that have pods to spare."""
         strangers = self.ledger.strangers
         if self._reaches_strangers and any(
             count and each < self.priority for each, count in strangers.items()
         ):
             return True
-        for queue in self._fence.subtree():
+        for queue in chain([self.app.queue], donors):
             if queue.occupants:
                 terms = self._terms_with(queue)
                 for priority, requests in queue.occupants:
@@ -125,26 +148,14 @@ class Laws:
         return self._fence is self.ledger.tree.root
 
     def _can_spare(self, terms: _Terms, amounts: Amounts) -> bool:
-        """A queue must be over in something that the pod uses, and stay at its guarantee in all else.
-
-        It may be under in cpu or memory already, since few workloads have the proportions of a guarantee.
-        """
-        for queue in terms.guards:
-            surplus = self._surplus[queue]
-            used = [(name, amount) for name, amount in amounts if name in surplus]
-            short = [name for name, amount in used if surplus[name] < amount]
-            if short and (len(short) == len(used) or any(surplus[n] >= 0 or is_extended(n) for n in short)):
-                return False
-        return True
+        return all(_spares(self._surplus[queue], amounts) for queue in terms.guards)
 
     def _terms_with(self, leaf: Queue) -> _Terms:
         if leaf not in self._terms:
             terms = self._terms[leaf] = self._compare(leaf)
             for queue in terms.guards:
                 if queue not in self._surplus:
-                    self._surplus[queue] = {
-                        name: queue.staying(name) - n for name, n in queue.bounds.guaranteed
-                    }
+                    self._surplus[queue] = _surplus(queue)
         return self._terms[leaf]
 
     def _compare(self, leaf: Queue) -> _Terms:

@@ -147,7 +147,9 @@ class Ledger:
         self.application_of[uid], app.pods[uid] = app, enrolment
         first, voices = app.voices.get(who, (rank, 0))
         app.voices[who] = min(first, rank), voices + 1
-        if rank < app.rank or not (app.size or app.submission in app.voices):
+        # A name breaks ties between pods of one second, and is no reason to move what runs.
+        ahead = rank[:2] < app.rank[:2] if app.size else rank < app.rank
+        if ahead or not (app.size or app.submission in app.voices):
             self._follow(app, who)
         return app
 

@@ -117,6 +117,8 @@ class ControlPlane:
             f"--initial-cluster=default={peer}",
             "--heartbeat-interval=20",
             "--election-timeout=100",
+            # As kubeadm has it, but sooner. Without it, watches of a quiet kind get no bookmarks.
+            "--experimental-watch-progress-notify-interval=1s",
         )
         self._api_server = self._launch(
             "kube-apiserver",

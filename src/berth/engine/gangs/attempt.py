@@ -1,7 +1,7 @@
 """One attempt to place a gang: where its members can go, or what stands in the way."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -92,15 +92,15 @@ class Attempt:
                 return seats
         return None
 
-    def place_surplus(self) -> list[Seat]:
-        """After `place`, as many more as fit."""
+    def place_surplus(self, allowed: Callable[[Pod], bool]) -> list[Seat]:
+        """After `place`, as many more as fit and are allowed."""
         self._standing = self._cluster.gangs.standing(self._key, self._cluster.doomed)
         seats: list[Seat] = []
         for confinement in self._confinements(evicting=False) if len(self._members) > self._need else ():
             self.search.confinement = confinement
             for kind in self.search.kinds:
                 for pod in [each for each in kind if each.uid not in self._cluster.placed]:
-                    if (seat := self.search.seat_best(pod)) is None:
+                    if not allowed(pod) or (seat := self.search.seat_best(pod)) is None:
                         break
                     seats.append(seat)
         return seats

@@ -25,6 +25,8 @@ class Formation:
     #: UIDs of the members and placeholders to place together next, and whose room each member takes over.
     needed: list[str] = field(default_factory=list)
     replaced: dict[str, Pod] = field(default_factory=dict)
+    #: The gang has started, so the members among those need not wait for each other, or for placeholders.
+    divisible: bool = False
     deadline: float = math.inf
     placed: bool = False
     #: No more placeholders are made, and further members go one by one.
@@ -73,6 +75,10 @@ class Gang:
     def replaced(self) -> list[Pod]:
         """The placeholders whose room its waiting members would take over."""
         return list(self.formation.replaced.values()) if self.formation else []
+
+    @property
+    def is_divisible(self) -> bool:
+        return bool(self.formation and self.formation.divisible)
 
     @property
     def headcount(self) -> Headcount:

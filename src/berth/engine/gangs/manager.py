@@ -13,6 +13,7 @@ from berth.engine.entry import Entry, Place
 from berth.engine.findings import Findings, Hints
 from berth.engine.gangs.attempt import Attempt, Shortfall
 from berth.engine.gangs.gang import Gang
+from berth.engine.gangs.latecomers import narrow_to_placeable
 from berth.engine.gangs.placeholders import Placeholders
 from berth.engine.gangs.reservation import Reservation
 from berth.engine.gangs.roster import Roster
@@ -29,6 +30,7 @@ from berth.engine.quota.waits import Wait
 from berth.engine.waiting import Group
 from berth.framework.plugin import UNSCHEDULABLE, Reads
 from berth.framework.profile import Profile
+from berth.model.pod import Pod
 from berth.state.cluster import Cluster
 from berth.state.nodes import Host
 
@@ -115,6 +117,9 @@ class Gangs:
             self._pending.stop_waiting(entry, now)
             self._pending.stirred[gang.key] = None
             return
+        if gang.formation and gang.is_divisible and len(gang.formation.needed) > 1:
+            real = [each.pod for each in self._candidates(gang) if not each.pod.placeholder]
+            narrow_to_placeable(cluster, self._planner, self._placer, gang.formation, real, self._allows)
         wait, clearing, shortfall = self._request(gang, entry), None, None
         if counsel and not (wait and wait.is_held):
             counsel.survey([each.pod for each in members])
@@ -123,7 +128,7 @@ class Gangs:
         with cluster.trial() as trial:
             attempt, held = self._begin(gang, wait), bool(wait and wait.is_held)
             if seats := None if held else attempt.place():
-                units = [seats, *[[seat] for seat in attempt.place_surplus()]]
+                units = [seats, *[[seat] for seat in attempt.place_surplus(self._allows)]]
                 trial.keep()
             else:
                 shortfall = None if held else attempt.shortfall(wakes_for_one=_clock_is_stopped(gang))
@@ -151,8 +156,8 @@ class Gangs:
     def probe(self, group: Group, rows: set[int] | None) -> Hints | None:
         """None if the change could help. Any new way to place a gang must use one of the rows."""
         cluster, gang = self._cluster, self.roster.gangs[group.first.pod.shape.gang]
-        if gang.formation and gang.formation.replaced:
-            # What is free does not show the room that its members would take over.
+        if gang.is_divisible:
+            # What is free does not show the room that its members would take over, and one may be enough.
             return None
         if gang.short_of:
             still_short = gang.short_of.exceeds(
@@ -207,11 +212,14 @@ class Gangs:
             entry, self._candidates(gang), self._missing(gang) or 1, gang.replaced, at_least
         )
 
+    def _allows(self, pod: Pod) -> bool:
+        return self._quotas is None or self._quotas.allows(pod)
+
     def _begin(self, gang: Gang, wait: Wait | None = None) -> Attempt:
         """For use inside a trial."""
-        members, missing = (
-            self._quotas.admitted(wait) if wait and self._quotas else self._candidates(gang),
-            self._missing(gang),
+        missing = self._missing(gang)
+        members = (
+            self._quotas.admitted(wait, not missing) if wait and self._quotas else self._candidates(gang)
         )
         rows = {}
         for uid, placeholder in gang.formation.replaced.items() if gang.formation else ():
@@ -343,7 +351,7 @@ class Gangs:
             if shortfall.remedy:
                 member = self._pending.entries[shortfall.remedy[0].uid]
                 actions.append(self._commits.repair(member, [shortfall.remedy[1]], now))
-        if gang.victims or gang.replaced or gang is self.reservation.gang:
+        if gang.victims or gang.is_divisible or gang is self.reservation.gang:
             # It must hear of all that happens where it holds room.
             key, gang.short_of, refusal.hints.appetites = gang.key, None, frozenset()
         refusal.remark = wait.remark if wait else ""

@@ -23,6 +23,7 @@ from berth.model import api
 from berth.model.base import InputError
 from berth.model.gangs import GangSpec
 from berth.model.pod import Pod
+from berth.quota.accounts import Application
 from berth.quota.ledger import Ledger
 from berth.state.cluster import Cluster
 
@@ -53,13 +54,15 @@ class Placeholders:
         self._shown: dict[str, ShowDemand] = {}
         self._numbers = count()
 
-    def observe(self, given: api.Pod, pod: Pod) -> None:
-        """The first description that can be read holds for as long as the gang has members."""
+    def observe(self, given: api.Pod, pod: Pod, now: float) -> None:
         gang = self._roster.gangs[pod.shape.gang]
         formation = gang.formation = gang.formation or Formation()
         text = blueprint_text(given.metadata)
-        if text and text != formation.text and formation.blueprint is None:
-            formation.text, gang.fault = text, ""
+        if text and text != formation.text and self._may_describe(gang, pod):
+            self._drop([each for each in gang.members.values() if each.placeholder], now)
+            if formation.blueprint:
+                self._start_over(gang)
+            formation.text, formation.blueprint, gang.fault = text, None, ""
             try:
                 blueprint = blueprint_of(given)
                 formation.samples = {
@@ -99,7 +102,7 @@ class Placeholders:
         """Makes and drops placeholders to match the members, and works out which must be placed together."""
         formation, cluster = gang.formation, self._cluster
         assert formation
-        formation.needed, formation.replaced = [], {}
+        formation.needed, formation.replaced, formation.divisible = [], {}, False
         members = [pod for pod in gang.members.values() if not pod.placeholder]
         standing = [pod for pod in cluster.gangs.standing(gang.key, cluster.doomed) if not pod.placeholder]
         waiting = [pod for pod in members if self._waits(pod)]
@@ -171,6 +174,17 @@ class Placeholders:
         owner = author if author.uid in gang.members else next(members, author)
         return ShowDemand(key, missing, marked[0].reported[1], (owner.name, owner.uid))
 
+    def _may_describe(self, gang: Gang, pod: Pod) -> bool:
+        """Until a member runs, its author may correct a description, and a successor may replace it."""
+        assert gang.formation
+        if not (gang.formation.blueprint and gang.formation.author):
+            return True
+        standing = self._cluster.gangs.standing(gang.key, self._cluster.doomed)
+        if pod.terminating or not all(each.placeholder for each in standing):
+            return False
+        author = gang.members.get(gang.formation.author.uid)
+        return author is None or author.terminating or author.uid == pod.uid
+
     def _waits(self, pod: Pod) -> bool:
         entry = self._pending.entries.get(pod.uid)
         return entry is not None and entry.place is Place.UNSCHEDULABLE
@@ -189,6 +203,11 @@ class Placeholders:
         seated = _by_role(pod for pod in own if pod.uid in cluster.placed)
         unseated = _by_role(pod for pod in own if self._waits(pod))
         arrivals = _by_role(sorted(waiting, key=lambda pod: pod.uid not in cluster.holds))
+        app = (
+            next(filter(None, map(self._ledger.application_of.get, gang.members)), None)
+            if self._ledger
+            else None
+        )
         for role in formation.blueprint.roles:
             vacant = max(role.minimum - filled[role.name], 0)
             kept, arrived, spare = (
@@ -199,9 +218,11 @@ class Placeholders:
             wanted = vacant - max(len(kept), len(arrived))
             self._pass_holds_on(spare[wanted:], arrived)
             self._drop(seated[role.name][vacant:] + spare[wanted:], now)
-            made = [self._make(gang, role.name, now) for _ in range(wanted - len(spare))]
+            made = [self._make(gang, role.name, app, now) for _ in range(wanted - len(spare))]
             formation.replaced |= {pod.uid: each for pod, each in zip(arrived, kept, strict=False)}
             formation.needed += [pod.uid for pod in (*arrived, *spare[:wanted], *made)]
+        unborn = sum(uid in self.all for uid in formation.needed)
+        formation.divisible = bool(formation.replaced or (standing and 0 < unborn < len(formation.needed)))
         served = Counter(formation.served.values())
         if all(served[role.name] >= role.minimum for role in formation.blueprint.roles):
             formation.over = True
@@ -211,6 +232,10 @@ class Placeholders:
         formation = gang.formation
         assert formation
         assert formation.blueprint
+        if not standing and self._cluster.any_leaving(gang.victims):
+            # Its room is on the way. To give up now would make their eviction pointless.
+            self.set_clock(gang, now)
+            return []
         self.set_clock(gang, None)
         if standing or not formation.blueprint.fails_at_timeout:
             present = Counter(pod.shape.role for pod in standing)
@@ -239,13 +264,11 @@ class Placeholders:
             roles = formation.blueprint.roles if formation.blueprint and not formation.dissolved else ()
             gang.spec = specs[gang.key] = GangSpec(0, roles=tuple(roles))
 
-    def _make(self, gang: Gang, role: str, now: float) -> Pod:
+    def _make(self, gang: Gang, role: str, app: Application | None, now: float) -> Pod:
         assert gang.formation
         name = f"{gang.key}/{role}/{next(self._numbers)}"
         pod = self.all[name] = replace(gang.formation.samples[role], uid=name, name=name.partition("/")[2])
-        if self._ledger and (
-            app := next(filter(None, map(self._ledger.application_of.get, gang.members)), None)
-        ):
+        if self._ledger and app:
             self._ledger.enrol_placeholder(pod, app)
         self._roster.observe(pod)
         self._pending.move(self._pending.add(pod, now), Place.ACTIVE, now, "PodAdd")

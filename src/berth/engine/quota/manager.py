@@ -13,8 +13,8 @@ from berth.engine.quota.waits import Wait, Waits
 from berth.engine.waiting import Group
 from berth.model.pod import Pod
 from berth.model.resources import Amounts
-from berth.quota.accounts import Application, Totals, add
-from berth.quota.laws import Laws, fits_guarantee
+from berth.quota.accounts import Application, Queue, Totals, add
+from berth.quota.laws import Laws, fits_guarantee, has_pods_to_spare
 from berth.quota.ledger import Ledger
 from berth.quota.limits import excess
 from berth.state.cluster import Cluster
@@ -49,6 +49,8 @@ class Quotas:
         #: Searches that found nothing, with their remarks, at one version of the cluster.
         self._fruitless: dict[Hashable, str] = {}
         self._fruitless_at = -1
+        #: The leaves that have pods to spare. None until they have been counted afresh.
+        self._donors: dict[Queue, None] | None = None
 
     def application(self, entry: Entry) -> Application | None:
         return self.ledger.application_of.get(entry.pod.uid)
@@ -61,6 +63,7 @@ class Quotas:
         pending, moved, self.ledger.moved = self._pending, self.ledger.moved, {}
         self._cluster.version += 1
         self.waits.stir_all()
+        self._donors = None
         for app in moved:
             for uid in app.pods:
                 if (entry := pending.entries.get(uid)) and entry.place in (Place.ACTIVE, Place.UNSCHEDULABLE):
@@ -71,6 +74,8 @@ class Quotas:
         for app in stirred:
             self.order.usage_changed(app)
             self.waits.usage_changed(app, now)
+        if stirred or self._donors is None:
+            self._count_donors([app.queue for app in stirred])
         if now >= self.next_due():
             self._rouse(now)
         return self.waits.review(now)
@@ -90,6 +95,7 @@ class Quotas:
             return None
         wait = self.waits.begin(entry, app)
         said = (app.pods.get(each.pod.uid) for each in members)
+        wait.untried = frozenset()
         wait.refusal = next((each.fault for each in said if each and each.fault), app.refusal)
         for order in self._orders(app, members, need):
             wait.needed, wait.further = order[:need], order[need:]
@@ -99,8 +105,16 @@ class Quotas:
                 break
         return wait
 
-    def admitted(self, wait: Wait) -> list[Entry]:
-        """The needed members, and as many of the further ones as quota allows with them."""
+    def allows(self, pod: Pod) -> bool:
+        """For a pod that is neither placed nor held for."""
+        app = self.ledger.application_of.get(pod.uid)
+        return app is None or excess(app, pod.shape.requests.amounts) is None
+
+    def admitted(self, wait: Wait, one_by_one: bool) -> list[Entry]:
+        """The needed members, and the further ones that quota allows: each alone, or all with them."""
+        if one_by_one and not wait.is_held:
+            wait.untried = {each for each in wait.further if not self.allows(each.pod)}
+            return [*wait.needed, *[each for each in wait.further if each not in wait.untried]]
         admitted, ask = list(wait.needed), dict(wait.ask)
         for member in () if wait.is_held else wait.further:
             more = dict(ask)
@@ -149,7 +163,7 @@ class Quotas:
             # Its nominations have just been made, kept or lost.
             wait.ask = self._amounts([each.pod for each in wait.needed], replaced, wait.total)[1]
         group = self._pending.room.group_of.get(wait.entry)
-        if group and self._could_ever_evict(wait):
+        if group and (wait.entry.victims or self._could_ever_evict(wait)):
             before, ripe_at = self._hopes.get(group), self._ripe_at(wait)
             if before is None or wait.entry is (group.scout or group.first) or group.nominated:
                 interval = min(2 * before.interval, _MAX_ROUSE_SECONDS) if before else _ROUSE_SECONDS
@@ -189,16 +203,28 @@ class Quotas:
         return self.ledger.tree.config.preemption and helps and not wait.refusal
 
     def _could_ever_evict(self, wait: Wait) -> bool:
-        shape, guaranteed = wait.entry.pod.shape, (each.bounds.guaranteed for each in wait.app.queue.lineage)
-        allowed = self.ledger.tree.config.preemption and shape.may_preempt and not wait.refusal
-        return allowed and (any(guaranteed) or self._outranks_somebody(shape.priority))
+        guaranteed = (each.bounds.guaranteed for each in wait.app.queue.lineage)
+        willing = all(each.pod.shape.may_preempt for each in wait.needed)
+        allowed = self.ledger.tree.config.preemption and willing and not wait.refusal
+        return allowed and (any(guaranteed) or self._outranks_somebody(wait.priority))
 
     def _outranks_somebody(self, priority: int) -> bool:
         table = self._cluster.nodes
         return bool((table.present & (table.lowest_priority < priority)).any())
 
     def _has_victims(self, laws: Laws) -> bool:
-        return bool(laws.entitled or self._outranks_somebody(laws.priority)) and laws.has_victims()
+        strong = bool(laws.entitled or self._outranks_somebody(laws.priority))
+        return strong and laws.has_victims(self._donors or ())
+
+    def _count_donors(self, changed: Iterable[Queue]) -> None:
+        queues = self.ledger.tree.queues
+        if self._donors is None:
+            self._donors, changed = {}, queues.values()
+        for queue in changed:
+            if queues.get(queue.path) is queue and has_pods_to_spare(queue):
+                self._donors[queue] = None
+            else:
+                self._donors.pop(queue, None)
 
     def _ripe_at(self, wait: Wait) -> float:
         # Creation times are rounded down to seconds.
@@ -221,14 +247,14 @@ class Quotas:
             if due <= now:
                 hope.at, hope.reviews, hope.early = now, pending.reviews, now < self._ripe_at(wait)
                 due = self._ripe_at(wait) if hope.early else math.inf
-                key = wait.app.kinship, wait.ask, wait.entry.pod.shape.priority
+                key = wait.app.kinship, wait.ask, wait.priority
                 if key not in has_victims:
                     has_victims[key] = self._sees_victims(wait)
                 self._retry(group, has_victims[key], now)
             self._due = min(self._due, due)
 
     def _sees_victims(self, wait: Wait) -> bool:
-        over, priority = excess(wait.app, wait.ask), wait.entry.pod.shape.priority
+        over, priority = excess(wait.app, wait.ask), wait.priority
         helps = over is None or over.yields_to_evictions
         return helps and self._has_victims(Laws(self.ledger, wait.app, priority, wait.ask, over, True))
 

@@ -5,7 +5,7 @@ quota is left. The rest stand in *lines* under the limit that stopped them, and 
 that limit's usage or marks change.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Set
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -40,6 +40,8 @@ class Wait:
     #: What the needed ones take in all, and what they ask beyond the quota that is held for them.
     total: Amounts = ()
     ask: Amounts = ()
+    #: Further ones that go one by one, and for which no node was sought since quota forbade them.
+    untried: Set[Entry] = frozenset()
     #: As of the last attempt, why it may not be scheduled at all, or the limit that it would pass.
     refusal: str = ""
     over: Excess | None = None
@@ -56,6 +58,10 @@ class Wait:
     @property
     def is_held(self) -> bool:
         return bool(self.refusal or self.over)
+
+    @property
+    def priority(self) -> int:
+        return min(each.pod.shape.priority for each in self.needed)
 
 
 @dataclass(eq=False)
@@ -75,8 +81,11 @@ class _Line:
 class Waits:
     def __init__(self, ledger: Ledger, pending: Pending) -> None:
         self.of: dict[Entry, Wait] = {}
-        #: The accounts to look at again.
-        self.stirred: dict[Account, None] = {}
+        #: The accounts to look at again, and the lines whose woken wait has had its attempt.
+        self._stirred: dict[Account, None] = {}
+        self._resumed: dict[_Line, None] = {}
+        #: The marks that waits have given up. Most get the same ones again, which changes nothing.
+        self._lapsed: dict[Wait, tuple[tuple[Account, ...], list[Amounts]]] = {}
         self._ledger = ledger
         self._pending = pending
         self._lines: dict[Hashable, _Line] = {}
@@ -98,12 +107,12 @@ class Waits:
             self._release(wait)
 
     def stir_all(self) -> None:
-        self.stirred |= dict.fromkeys((*self._lines_at, *self._marked_at))
+        self._stirred |= dict.fromkeys((*self._lines_at, *self._marked_at))
 
     def usage_changed(self, app: Application, now: float) -> None:
         for account in app.limited:
             if account in self._lines_at or account in self._marked_at:
-                self.stirred[account] = None
+                self._stirred[account] = None
         for wait in self._starting.pop(app, ()) if app.size else ():
             self._wake(wait, now)
 
@@ -122,12 +131,22 @@ class Waits:
                 if lacks := excess(app, amounts := member.pod.shape.requests.amounts, True):
                     ask, over = (ask, over) if over else (amounts, lacks)
                     unmarked.append(member)
+                elif member in wait.untried:
+                    self._wake(wait, now)
                 else:
                     self._mark(wait, amounts)
                     marked.append(member)
         reports = self._tell(marked, UNSCHEDULABLE, wait.verdict + wait.remark)
+        if wait.untried and marking:
+            # To run comes before being marked, so the gang waits for the one that lacks least.
+            asks = dict.fromkeys(each.pod.shape.requests.amounts for each in unmarked if each in wait.untried)
+            lacking = {each: lacks for each in asks if (lacks := excess(app, each))}
+            if len(lacking) < len(asks):
+                self._wake(wait, now)
+            elif lacking:
+                (ask, over), marking = min(lacking.items(), key=lambda each: each[1].amount), False
         if over:
-            self._line_up(wait, ask, over.account)
+            self._line_up(wait, ask, over.account, marking)
             reports += self._tell(unmarked, WAITING_FOR_QUOTA, self._excuse(wait, ask, over, now))
         return reports
 
@@ -142,13 +161,19 @@ class Waits:
     def review(self, now: float) -> list[Report]:
         """Takes back the marks that no longer fit, and hands freed quota to those who wait for it."""
         reports = []
-        while self.stirred:
-            account = next(iter(self.stirred))
-            while over := overdrawn_by_marks(account):
-                reports += self.refile(self._newest_mark(account, over), now)
-            for line in list(self._lines_at.get(account, ())):
-                reports += self._advance(line, now)
-            del self.stirred[account]
+        while self._lapsed or self._stirred or self._resumed:
+            if self._lapsed:
+                wait, (accounts, marks) = self._lapsed.popitem()
+                if (accounts, marks) != (wait.marked_on, wait.marks):
+                    self._stirred |= dict.fromkeys(accounts)
+            elif self._stirred:
+                del self._stirred[account := next(iter(self._stirred))]
+                while over := overdrawn_by_marks(account):
+                    reports += self.refile(self._newest_mark(account, over), now)
+                for line in list(self._lines_at.get(account, ())):
+                    reports += self._advance(line, now)
+            else:
+                reports += self._advance(self._resumed.popitem()[0], now)
         return reports
 
     def _newest_mark(self, account: Account, over: set[str]) -> Wait:
@@ -198,8 +223,8 @@ class Waits:
         for account in wait.marked_on:
             self._marked_at.setdefault(account, {})[wait] = None
 
-    def _line_up(self, wait: Wait, ask: Amounts, account: Account) -> None:
-        app, for_marks = wait.app, bool(wait.verdict)
+    def _line_up(self, wait: Wait, ask: Amounts, account: Account, for_marks: bool) -> None:
+        app = wait.app
         # An application that has a mark already needs no further place among the applications.
         key = app.kinship, ask, for_marks, app if for_marks and app.is_counted else None
         line = wait.line = self._lines.get(key) or self._lines.setdefault(
@@ -220,7 +245,8 @@ class Waits:
             wait.app.mark(wait.marked_on, amounts, -1)
         for account in wait.marked_on:
             _discard(self._marked_at, account, wait)
-            self.stirred[account] = None
+        if wait.marked_on:
+            self._lapsed.setdefault(wait, (wait.marked_on, wait.marks))
         wait.marks, wait.marked_on = [], ()
         if line := wait.line:
             wait.line = None
@@ -228,7 +254,7 @@ class Waits:
             _discard(self._starting, wait.app, wait)
             if line.out is wait:
                 line.out = None
-                self.stirred[line.account] = None
+                self._resumed[line] = None
             if not line.waits:
                 del self._lines[line.key]
                 _discard(self._lines_at, line.account, line)
