@@ -12,6 +12,8 @@ from berth.state.columns import Cache, Tally
 from berth.state.indexes import IdentityIndex, QueryIndex
 
 _COUNTED_QUERIES = 16384
+# Queries that match nothing are mostly those of workloads that have gone. About so many are kept.
+_IDLE_QUERIES = 256
 
 
 class Carried(Value):
@@ -58,11 +60,15 @@ class Census:
         self._identities = IdentityIndex(namespaces)
         self._tallies: Cache[PodQuery, Tally] = Cache(_COUNTED_QUERIES)
         self._queries: QueryIndex[PodQuery] = QueryIndex(namespaces)
+        self._weed_at = _IDLE_QUERIES
 
     def matching(self, query: PodQuery) -> Tally:
         """The placed pods that match. Counted once, and then kept up to date while the query is in use."""
         tally = self._tallies.find(query)
         if tally is None:
+            if len(self._tallies) >= self._weed_at:
+                self._forget([each for each, counted in self._tallies.items() if not counted])
+                self._weed_at = 2 * len(self._tallies) + _IDLE_QUERIES
             tally = Tally()
             for identity in self._identities.matching(query):
                 for row, terminating in self._members[identity].values():
@@ -77,9 +83,7 @@ class Census:
         return [tally for used, tally in self._ports.get(port.port, {}).items() if used.clashes_with(port)]
 
     def namespaces_changed(self) -> None:
-        for query in [each for each in self._tallies if any(scope.selector for scope in each.scopes)]:
-            del self._tallies[query]
-            self._queries.remove(query)
+        self._forget([each for each in self._tallies if any(scope.selector for scope in each.scopes)])
 
     def count(self, pod: Pod, row: int, sign: int) -> None:
         shape = pod.shape
@@ -102,6 +106,11 @@ class Census:
                 del users[port]
             if not users:
                 del self._ports[port.port]
+
+    def _forget(self, queries: list[PodQuery]) -> None:
+        for query in queries:
+            del self._tallies[query]
+            self._queries.remove(query)
 
     def _count_volumes(self, claims: Claims, row: int, sign: int) -> None:
         if mentions := len(claims.volumes) + len(claims.migrated_disks):

@@ -1,0 +1,18 @@
+"""Nothing is kept for pods, labels and shapes that have gone."""
+
+import pytest
+
+from berth.state import census, nodes
+from tests.support.churn import Churn
+
+
+@pytest.mark.parametrize(("queues", "standing_by"), [(False, False), (True, False), (True, True)])
+def test_memory_is_flat(monkeypatch, queues, standing_by):
+    monkeypatch.setattr(census, "_IDLE_QUERIES", 8)
+    monkeypatch.setattr(nodes, "_LOG_LIMIT", 64)
+    churn, pods = Churn(queues, standing_by), 3000
+    churn.run(1000)
+    before = churn.footprint()
+    churn.run(pods)
+    assert (churn.footprint() - before) / pods < 8
+    assert standing_by or churn.bindings > pods / 2
