@@ -73,21 +73,21 @@ def test_berth_passes_a_mixed_workload_as_the_charts_account_with_its_arguments(
     # Inside a pod, these default to its account.
     reviews = [f"--authentication-kubeconfig={account}", f"--authorization-kubeconfig={account}"]
     arguments = [each.replace("/etc/berth", str(tmp_path)) for each in arguments]
-    api.create(q.pod("extended", "a", extra={o.GPU: "1"}, priorityClassName="high"))
+    first = {"labels": {"queue": "a"}, "priorityClassName": "high"}
+    api.create(o.pod("extended", extra={o.GPU: "1"}, **first), c.volume_claim("mounting", "local"))
+    api.create(c.mounting("mounting", "mounting", **first))
+    api.create(c.claiming("claiming", "gpu", field="resourceClaimTemplateName", **first))
     berth = api.berth(*arguments, *reviews, "-v=2", env=os.environ | {"KUBECONFIG": str(account)}).ready()
-    eventually(lambda: "extended" in api.bound())
+    eventually(lambda: api.bound().keys() == {"extended", "mounting", "claiming"})
     dice = Random(1)
     for index in range(40):
         api.create(*workload.job(dice, f"job{index}"))
-    groups = [q.group("worker", 2, nodeSelector={"no": "such"})]
     eventually(lambda: berth.logged("Preempted pod") and not list(Picture(api).omissions()), 60, every=0.5)
     picture = Picture(api)
     assert not list(picture.harms())
-    assert all(
-        any(pod["spec"].get(field) for pod in picture.bound) for field in ("volumes", "resourceClaims")
-    )
     assert all(each["status"]["phase"] for each in picture.groups)
     api.call("DELETE", "/api/v1/namespaces/default/pods?gracePeriodSeconds=0")
+    groups = [q.group("worker", 2, nodeSelector={"no": "such"})]
     api.create(q.task("lonely", "lonely", "worker", groups=groups))
     eventually(lambda: len(api.pods()) == 2)
     assert berth.get("/metrics", headers={"Authorization": f"Bearer {api.plane.tokens['admin']}"})[0] == 200
