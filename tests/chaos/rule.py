@@ -1,6 +1,7 @@
 """What must hold under every fault, read from the API's objects alone."""
 
 from collections import Counter, defaultdict
+from math import ceil
 
 from tests.chaos.workload import CORES, MAXIMUM, NODES, OVERFLOW, gang_of
 
@@ -89,5 +90,15 @@ class Picture:
 
     def _fit(self, alike, nodes):
         size = cores(alike[0])
-        places = sum(self.free[node] // size for node in nodes)
-        return places >= len(alike) and self.quota[leaf(alike[0])] >= size * len(alike)
+        held = [pod for pod in self._held_for() if gang_of(pod) != gang_of(alike[0])]
+        places = sum(self.free[node] // size for node in nodes) - sum(ceil(cores(pod) / size) for pod in held)
+        quota = self.quota[leaf(alike[0])] - sum(cores(pod) for pod in held if leaf(pod) == leaf(alike[0]))
+        return places >= len(alike) and quota >= size * len(alike)
+
+    def _held_for(self):
+        """A pod like each member that a started task group lacks. Berth may hold room for it on any node."""
+        started = defaultdict(list)
+        for pod in self.bound:
+            if (gang := gang_of(pod)) and gang[1]:
+                started[gang].append(pod)
+        return [pods[0] for (_, minimum), pods in started.items() for _ in range(minimum - len(pods))]

@@ -78,3 +78,18 @@ def test_a_queue_evicts_only_where_its_victims_are_approved():
     (eviction,), _ = converse(Core(*objects, queues=q.tree(q.queue("a")), extenders=PREEMPT), only_b)
     assert [each.name for each in eviction.victims] == ["on-b"]
     assert converse(Core(*objects, extenders=PREEMPT), lambda _: Advice()) == ([], 1)
+
+
+def test_a_pod_that_an_extender_refused_is_asked_about_again_within_a_minute():
+    core = Core(o.node("n"), o.pod("p"), *o.gang("g", 2), extenders=FILTER)
+    assert converse(core, admitting()) == ([], 2)
+    core.now += 60
+    assert len(converse(core, admitting("n"))[0]) == 3
+
+
+def test_a_gang_is_not_placed_on_a_resource_that_only_an_extender_counts():
+    managed = {"managedResources": [{"name": o.GPU, "ignoredByScheduler": True}]}
+    core = Core(o.node("n"), *o.gang("g", 2, extra={o.GPU: "1"}), extenders=[FILTER[0] | managed])
+    core.add(o.pod("single", extra={o.GPU: "1"}))
+    assert [each.pod.name for each in converse(core, admitting("n"))[0]] == ["single"]
+    assert core.reasons["g-0"] == "Unsupported"

@@ -102,3 +102,13 @@ def test_outlasts_an_api_server_that_starts_late_and_restarts(api):
     api.restart()
     api.create(o.pod("second"))
     eventually(lambda: len(api.bound()) == 2)
+
+
+def test_a_refused_binding_counts_as_an_error_and_is_logged(api, proxy, start):
+    api.create(o.node("n"), o.pod("p"))
+    proxy.meddle = on_bindings(403)
+    berth = start("--authorization-always-allow-paths=*")
+    counted = 'scheduler_schedule_attempts_total{{profile="default-scheduler",result="{}"}} 1.0'.format
+    eventually(lambda: counted("scheduled") in berth.get("/metrics")[1] and api.bound())
+    assert counted("error") in berth.get("/metrics")[1]
+    assert berth.logged("Binding failed")

@@ -77,3 +77,14 @@ def test_takes_a_coscheduling_configuration_and_gives_up_on_a_denied_member(gang
     eventually(lambda: set(api.bound()) == {"g-0", "rival"})
     assert any("injected" in each["note"] for each in api.events("g-1"))
     assert berth.logged("podGroupBackoffSeconds")
+
+
+def test_pod_groups_are_not_forgotten_when_the_api_server_denies_them_for_a_moment(gangs, proxy):
+    gangs.create(o.node("n"), o.pod_group("g", 2))
+    berth = gangs.berth(kubeconfig=gangs.plane.kubeconfig(SCHEDULER_USER, proxy.url))
+    eventually(lambda: any("podgroups?watch" in path for _, path in proxy.requests))
+    proxy.meddle = lambda method, path: 403 if "podgroups" in path else None
+    eventually(lambda: berth.logged('kind="PodGroup" err="injected"') or proxy.cut_watches(), every=0.5)
+    gangs.create(*o.members("g", 2))
+    eventually(lambda: len(gangs.bound()) == 2)
+    assert not berth.logged("may not list and watch podgroups")

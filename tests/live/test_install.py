@@ -75,8 +75,8 @@ def test_berth_passes_a_mixed_workload_as_the_charts_account_with_its_arguments(
     arguments = [each.replace("/etc/berth", str(tmp_path)) for each in arguments]
     first = {"labels": {"queue": "a"}, "priorityClassName": "high"}
     api.create(o.pod("extended", extra={o.GPU: "1"}, **first), c.volume_claim("mounting", "local"))
-    api.create(c.mounting("mounting", "mounting", **first))
-    api.create(c.claiming("claiming", "gpu", field="resourceClaimTemplateName", **first))
+    api.create(c.mounting("mounting", "mounting", cpu="1", **first))
+    api.create(c.claiming("claiming", "gpu", field="resourceClaimTemplateName", cpu="1", **first))
     berth = api.berth(*arguments, *reviews, "-v=2", env=os.environ | {"KUBECONFIG": str(account)}).ready()
     eventually(lambda: api.bound().keys() == {"extended", "mounting", "claiming"})
     dice = Random(1)

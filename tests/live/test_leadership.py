@@ -101,6 +101,31 @@ def test_a_leader_that_cannot_renew_stops_writing_and_exits_1(api, proxy):
     assert berth.logged("Leaderelection lost")
 
 
+def test_a_slow_api_server_does_not_cost_the_lease(api, proxy):
+    berth = leading(api.berth(*QUICK, kubeconfig=api.plane.kubeconfig(SCHEDULER_USER, proxy.url)))
+    proxy.meddle = lambda _, path: 0.9 if "/leases" in path else None
+    renewals = set()
+    eventually(lambda: renewals.add(api.get(LEASE)["spec"]["renewTime"]) or len(renewals) > 6)
+    assert berth.process.poll() is None
+
+
+def test_a_replica_that_cannot_read_the_cluster_does_not_stand_for_election(api, proxy):
+    proxy.meddle = lambda _, path: 403 if "/statefulsets" in path else None
+    berth = api.berth(*QUICK, kubeconfig=api.plane.kubeconfig(SCHEDULER_USER, proxy.url))
+    eventually(lambda: berth.logged("times=4"))
+    berth.process.terminate()
+    assert (berth.process.wait(30), [path for _, path in proxy.requests if "/leases" in path]) == (0, [])
+
+
+def test_a_backlog_of_statuses_does_not_keep_the_lease_from_a_successor(api, proxy):
+    api.create(o.pod("p"))
+    proxy.meddle = lambda _, path: 60.0 if path.endswith("/status") else None
+    berth = api.berth(*QUICK, kubeconfig=api.plane.kubeconfig(SCHEDULER_USER, proxy.url))
+    eventually(lambda: any(path.endswith("/status") for _, path in proxy.requests))
+    berth.process.terminate()
+    assert (berth.process.wait(15), holder(api)) == (0, "")
+
+
 def test_a_backlog_of_writes_under_a_tight_client_limit_does_not_delay_renewal(api):
     api.create(o.node("n", "99"), *[o.pod(f"p{index}") for index in range(60)])
     berth = leading(api.berth(*QUICK, "--kube-api-qps=0.001", "--kube-api-burst=60"))

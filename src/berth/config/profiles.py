@@ -38,12 +38,13 @@ def build_profile(
     enabled = {plugin for plugins in running.values() for plugin in plugins}
     args = _arguments(config, path, enabled, no_effect)
     built: dict[str, Plugin] = {}
+    left_to_extenders = {name for each in extenders for name in each.ignored_resources}
     for plugin, registration in PLUGINS.items():
         try:
             if plugin == "NodeResourcesFit":
                 fit = args[plugin]
                 assert isinstance(fit, NodeResourcesFitArgs)
-                ignored = fit.ignored_resources.union(*[each.ignored_resources for each in extenders])
+                ignored = fit.ignored_resources | left_to_extenders
                 fit = replace(fit, ignored_resources=ignored)
                 built[plugin] = NodeResourcesFit(fit, with_devices="DynamicResources" in running["filter"])
             elif registration.build:
@@ -66,7 +67,10 @@ def build_profile(
     return Profile(
         name=name,
         honours_gates="SchedulingGates" in running["preEnqueue"],
-        filters=(UnsupportedFields(), *[built[plugin] for plugin in running["filter"] if plugin in built]),
+        filters=(
+            UnsupportedFields(left_to_extenders),
+            *[built[plugin] for plugin in running["filter"] if plugin in built],
+        ),
         scorers=tuple(
             (built[plugin], weight) for plugin, weight in running["score"].items() if plugin in built
         ),

@@ -1,5 +1,6 @@
 """Moves pending pods between the scheduling queue and the waiting room."""
 
+import math
 from collections.abc import Callable, Hashable
 from itertools import count
 from typing import Protocol
@@ -8,6 +9,7 @@ from berth.engine.actions import SCHEDULER_ERROR, Report
 from berth.engine.entry import Entry, Place
 from berth.engine.findings import Hints
 from berth.engine.judge import Judge, Refusal
+from berth.engine.planner import EXTENDERS
 from berth.engine.queue import SchedulingQueue, Timing
 from berth.engine.waiting import Group, WaitingRoom
 from berth.model.pod import Pod
@@ -190,15 +192,18 @@ class Pending:
         """The safety net under the hints: try again whatever has waited too long."""
         self.next_sweep = now + self._timing.sweep_interval
         for group in list(self.room.groups.values()):
+            # No hint follows what an extender knows.
+            blind = EXTENDERS in group.hints.plugins
+            longest = min(self._timing.max_unschedulable, self._timing.sweep_interval if blind else math.inf)
             overdue = [
                 entry
                 for entry in group.entries
-                if entry.place is Place.UNSCHEDULABLE and now - entry.since >= self._timing.max_unschedulable
+                if entry.place is Place.UNSCHEDULABLE and now - entry.since >= longest
             ]
             overlooked = overdue and group.scout is None and self._judge_of(group).was_overlooked(group)
             self.rescued += len(overdue) if overlooked else 0
             for entry in overdue:
-                if entry.is_gang and not overlooked and self._news_at < entry.since:
+                if entry.is_gang and not (overlooked or blind) and self._news_at < entry.since:
                     # A gang's attempt is dear, and this one could not even change its message.
                     entry.since = now
                 elif self.queue.quota_order and self.queue.quota_order.takes(entry):

@@ -191,9 +191,10 @@ def _self_signed() -> tuple[bytes, bytes]:
     # Imported here, since it costs memory that a given certificate does not need.
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ec
+    from cryptography.hazmat.primitives.asymmetric import rsa
 
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    # RSA, as kube-scheduler's is, since --tls-cipher-suites often allows nothing else.
+    key, now = rsa.generate_private_key(65537, 2048), datetime.now(UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "berth")])
     hosts = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
     certificate = (

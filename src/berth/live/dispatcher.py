@@ -68,16 +68,17 @@ class Dispatcher:
         self._extender_workers: set[asyncio.Task[None]] = set()
         self._on_progress = on_progress
         self._trouble = logs.Recurring("A write failed; retrying")
-        self._idle = asyncio.Event()
-        self._idle.set()
+        #: Set while no write is outstanding, and while none is that places or evicts a pod.
+        self.idle, self.settled = asyncio.Event(), asyncio.Event()
+        self.idle.set()
+        self.settled.set()
 
     def submit(self, lane: Lane, send: Callable[[int], Awaitable[None]], flow: str = "") -> None:
         self.outstanding[lane] += 1
-        self._idle.clear()
+        self.idle.clear()
+        if lane in (Lane.URGENT, Lane.EXTENDER):
+            self.settled.clear()
         self._enqueue(_Job(lane, send, flow))
-
-    async def drain(self) -> None:
-        await self._idle.wait()
 
     def abandon(self) -> None:
         self._abandoned = True
@@ -136,6 +137,8 @@ class Dispatcher:
         self.outstanding[job.lane] -= 1
         if job.lane is Lane.URGENT:
             self._on_progress()
+        if not (self.outstanding[Lane.URGENT] or self.outstanding[Lane.EXTENDER]):
+            self.settled.set()
         if not any(self.outstanding):
             self._trouble.ended()
-            self._idle.set()
+            self.idle.set()

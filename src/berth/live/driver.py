@@ -101,11 +101,14 @@ class Driver:
                     await elected.wait()
         await asyncio.gather(*[watcher.catch_up() for watcher in self.watchers])
 
-    async def decide(self) -> None:
+    async def listed(self) -> None:
         for watcher in self.watchers:
             await watcher.listed.wait()
         if self.queue_source:
             await self.queue_source.tried.wait()
+
+    async def decide(self) -> None:
+        await self.listed()
         self.deciding = True
         self.writer.pause_pods.start()
         logs.info(

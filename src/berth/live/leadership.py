@@ -44,6 +44,8 @@ class Leadership:
         return time.monotonic() < self._valid_until
 
     async def stop(self, release: bool) -> None:
+        if self._thread.ident is None:
+            return
         self._releases = release
         self._loop.call_soon_threadsafe(self._stopping.set)
         await asyncio.to_thread(self._thread.join, self.election.renew_deadline)
@@ -80,8 +82,10 @@ class Leadership:
         self._main.call_soon_threadsafe(self.won.set)
         renewed = True
         while True:
+            spent = election.renew_deadline - self._time_left()
             # After a failure there is less time left, and one more try may save a failover.
-            await asyncio.sleep(min(election.retry_period / (1 if renewed else 4), self._time_left()))
+            pause = election.retry_period - spent if renewed else election.retry_period / 4
+            await asyncio.sleep(min(pause, self._time_left()))
             renewed = await self._try(lease, min(election.renew_deadline / 2, self._time_left()))
             if lease.holder != lease.identity:
                 self._abdicate(f"it is held by {lease.holder or 'nobody'}")

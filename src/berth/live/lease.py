@@ -43,6 +43,15 @@ class Lease:
 
     async def claim(self) -> bool:
         """Acquires or renews the lease. False if another holds it."""
+        if self._stored and self.holder == self.identity:
+            # One request is enough, unless the lease has changed since the last.
+            try:
+                await self._write(msgspec.structs.replace(self._record, renew_time=_now()))
+            except ApiError as error:
+                if error.code not in (404, 409):
+                    raise
+            else:
+                return True
         try:
             self._observe(await self._client.request("GET", f"{self._collection}/{self._election.name}"))
         except ApiError as error:

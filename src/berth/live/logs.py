@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import sys
+import time
 from datetime import datetime
 from typing import Literal
 
@@ -11,6 +12,8 @@ Format = Literal["text", "json"]
 
 _logger = logging.getLogger("berth")
 _verbosity = 0
+# A trouble that stays away for this long has ended.
+_QUIET_SECONDS = 300
 
 
 def configure(log_format: Format, verbosity: int) -> None:
@@ -43,9 +46,11 @@ class Recurring:
     def __init__(self, message: str) -> None:
         self._message = message
         self._times = 0
+        self._last = 0.0
 
     def happened(self, **fields: object) -> None:
-        self._times += 1
+        before, self._last = self._last, time.monotonic()
+        self._times = self._times + 1 if self._last - before < _QUIET_SECONDS else 1
         if self._times.bit_count() == 1:
             _logger.warning(self._message, extra={"fields": fields | {"times": self._times}}, stacklevel=2)
 

@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 
 from berth.engine.actions import Bind, Decision, Evict
 from berth.engine.scheduler import Scheduler
+from berth.model.pod import Pod
 
 _STATUSES = {"scheduled": "Success", "unschedulable": "Unschedulable", "error": "Error"}
 
@@ -68,7 +69,8 @@ class Metrics(Collector):
     def decided(self, decision: Decision, seconds: float) -> None:
         if decision.result == "skipped":
             return
-        self._attempts(decision.profile, decision.result).inc()
+        if decision.result != "scheduled":
+            self._attempts(decision.profile, decision.result).inc()
         self._attempt_seconds(decision.profile, decision.result).observe(seconds)
         for phase, spent in decision.phases.items():
             self._phase_seconds(phase, decision.profile, _STATUSES[decision.result]).observe(spent)
@@ -76,7 +78,11 @@ class Metrics(Collector):
             if isinstance(action, Evict):
                 self._victims.observe(len(action.victims))
 
+    def not_bound(self, pod: Pod) -> None:
+        self._attempts(pod.shape.scheduler_name, "error").inc()
+
     def bound(self, action: Bind, seconds: float) -> None:
+        self._attempts(action.pod.shape.scheduler_name, "scheduled").inc()
         self._phase_seconds("Bind", action.pod.shape.scheduler_name, "Success").observe(seconds)
         self._tries.observe(action.attempts)
         self._waited(str(action.attempts) if action.attempts < 15 else "15+").observe(

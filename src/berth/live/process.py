@@ -16,7 +16,6 @@ from berth.engine.queue import Timing
 from berth.framework.profile import Profile
 from berth.live import logs
 from berth.live.client import ApiError, Client, RateLimit
-from berth.live.dispatcher import Lane
 from berth.live.driver import Driver
 from berth.live.dump import compare_and_dump
 from berth.live.health import Checks, Health
@@ -31,6 +30,8 @@ from berth.model.base import InputError, Wire
 SUPPORTED_VERSION = "1.34"
 # Within the 30 s that a pod gets by default between SIGTERM and SIGKILL.
 _DRAIN_SECONDS = 20
+# While a successor waits for the lease, statuses and Events get no longer than this.
+_HANDOVER_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,8 @@ async def run(options: RunOptions) -> None:
                     serve(options.serving, _pages(options, driver, leadership, stop), listening)
                 )
                 await listening.wait()
-                if leadership:
-                    leadership.start()
                 work = [
-                    _lead(driver, leadership),
+                    _lead(driver, leadership, options.delays_watching),
                     _follow(driver, leadership if options.delays_watching else None),
                     _check_cluster(client),
                     _dump_when_asked(dump, driver, client),
@@ -85,7 +84,7 @@ async def run(options: RunOptions) -> None:
                 deciding, *others = [group.create_task(each) for each in work]
                 await stop.wait()
                 deciding.cancel()
-                settled = await _drain(driver)
+                settled = await _drain(driver, _HANDOVER_SECONDS if leadership else _DRAIN_SECONDS)
                 if leadership:
                     # While a write may still land, the next leader must wait the lease out.
                     await leadership.stop(release=settled)
@@ -133,22 +132,28 @@ async def _follow(driver: Driver, only_once: Leadership | None) -> None:
             group.create_task(driver.queue_source.follow())
 
 
-async def _lead(driver: Driver, leadership: Leadership | None) -> None:
+async def _lead(driver: Driver, leadership: Leadership | None, delays_watching: bool) -> None:
     if leadership:
+        if not delays_watching:
+            # A replica that cannot read the cluster must not keep the lease from one that can.
+            await driver.listed()
+        leadership.start()
         await driver.stand_by(leadership.won)
     await driver.decide()
 
 
-async def _drain(driver: Driver) -> bool:
+async def _drain(driver: Driver, for_lesser_writes: float) -> bool:
     """Returns whether every binding and eviction has ended."""
     dispatcher = driver.writer.dispatcher
     logs.info(0, "Stopping", writes=sum(dispatcher.outstanding))
     with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(dispatcher.drain(), _DRAIN_SECONDS)
+        async with asyncio.timeout(_DRAIN_SECONDS):
+            await dispatcher.settled.wait()
+            await asyncio.wait_for(dispatcher.idle.wait(), for_lesser_writes)
     if unsent := sum(dispatcher.outstanding):
         logs.warning("Stopping with writes unsent", writes=unsent)
     dispatcher.abandon()
-    return not (dispatcher.outstanding[Lane.URGENT] or dispatcher.outstanding[Lane.EXTENDER])
+    return dispatcher.settled.is_set()
 
 
 async def _dump_when_asked(asked: asyncio.Event, driver: Driver, client: Client) -> None:

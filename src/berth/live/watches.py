@@ -23,6 +23,8 @@ _WATCH_SECONDS = (30, 45)
 _WATCH_GRACE = 10
 # How often a kind that is not served is asked for again.
 _DISCOVERY_SECONDS = 5
+# An API server that is starting denies rights and kinds for a moment. Objects outlast so many refusals.
+_PASSING_REFUSALS = 10
 # The server sends a bookmark two seconds before it ends a watch.
 _CATCH_UP_SECONDS = 4
 
@@ -71,11 +73,13 @@ class Watcher:
 
     async def follow(self, deliver: Callable[[Change], None]) -> None:
         trouble, failures = logs.Recurring("Cannot follow the API server; retrying"), 0
+        refusals = 0
         while True:
             try:
                 asked = self._caught_up
                 await self._list(deliver)
                 asked.set()
+                refusals = 0
                 while self._caught_up.is_set() or await self._replay(deliver):
                     await self._watch_until_interrupted(deliver)
                     failures = 0
@@ -85,8 +89,10 @@ class Watcher:
                 if (error.code == 404 and self.kind.optional) or (
                     error.code == 403 and self.kind.needs_extra_rights
                 ):
-                    await self._wait_until_served(error, deliver)
-                    continue
+                    refusals += 1
+                    if not self._size or refusals > _PASSING_REFUSALS:
+                        await self._wait_until_served(error, deliver)
+                        continue
                 self.current = False
                 failures += 1
                 if error.code != 410:
@@ -122,7 +128,7 @@ class Watcher:
         if why != self._absent:
             logs.info(0, "Going on without a kind", kind=self.kind.name, why=why)
         deliver(Listed(self.kind.type, set(), why))
-        self._absent, self.current = why, True
+        self._absent, self.current, self._size = why, True, 0
         self.listed.set()
         self._caught_up.set()
         await asyncio.sleep(_DISCOVERY_SECONDS)

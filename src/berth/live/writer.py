@@ -71,6 +71,7 @@ class Writer:
         self.pause_pods = PausePods(client, self.dispatcher, self._statuses, pause_image)
         self._gangs = GangStatusWriter(client, self.dispatcher)
         self._events = Recorder(client, self.dispatcher)
+        self._refusals = logs.Recurring("Binding failed")
 
     @property
     def has_room(self) -> bool:
@@ -145,7 +146,7 @@ class Writer:
                 return False
             raise
         if stored.key == pod.uid and not stored.spec.node_name:
-            logs.info(1, "Binding failed", pod=pod.key, node=action.node, err=str(error))
+            self._note_refusal(pod, str(error))
             self._deliver(BindFailed(pod.uid, str(error)))
         # In every other case the watch is about to show what became of the pod.
         return stored.key == pod.uid and stored.spec.node_name == action.node
@@ -159,7 +160,12 @@ class Writer:
                 raise
             await preparation.read_back()
             cause = f'running PreBind plugin "{preparation.plugin}": {error}'
+            self._note_refusal(preparation.action.pod, cause)
         self._deliver_once_seen(list(preparation.versions.items()), Prepared(preparation.action, cause))
+
+    def _note_refusal(self, pod: Pod, cause: str) -> None:
+        self._metrics.not_bound(pod)
+        self._refusals.happened(pod=pod.key, err=cause)
 
     def _deliver_once_seen(self, versions: list[tuple[type[ApiObject], int]], outcome: Change) -> None:
         """The core then reads from the objects what it had been counting as pledged."""

@@ -1,6 +1,6 @@
 """Holds back pods that ask for something Berth cannot honour. Every profile has this plugin."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from berth.framework.plugin import UNSUPPORTED, Filter, Plugin, Reason, Veto
 from berth.model.shape import Shape
@@ -8,8 +8,16 @@ from berth.state.cluster import Cluster
 
 
 class UnsupportedFields(Plugin):
+    def __init__(self, left_to_extenders: Set[str]) -> None:
+        self._left_to_extenders = left_to_extenders
+
     def filters(self, pod: Shape, cluster: Cluster) -> Sequence[Filter]:
-        if not pod.unsupported:
+        # An extender answers for one pod, and cannot say how many members a node has room for.
+        uncounted = [name for name in self._left_to_extenders if pod.gang and pod.requests.amount(name)]
+        if pod.unsupported:
+            text = f"Berth does not support {pod.unsupported}, and will not bind the pod without honouring it"
+        elif uncounted:
+            text = f"Berth cannot place a gang that asks for {min(uncounted)}, which only an extender counts"
+        else:
             return ()
-        text = f"Berth does not support {pod.unsupported}, and will not bind the pod without honouring it"
         return (Veto(Reason(text, (), unresolvable=True, condition=UNSUPPORTED)),)
