@@ -13,8 +13,9 @@ from berth.engine.quota.waits import Wait, Waits
 from berth.engine.waiting import Group
 from berth.model.pod import Pod
 from berth.model.resources import Amounts
-from berth.quota.accounts import Application, Queue, Totals, add
-from berth.quota.laws import Laws, fits_guarantee, has_pods_to_spare
+from berth.quota.accounts import Application, Totals, add
+from berth.quota.donors import Donors
+from berth.quota.laws import Laws, fits_guarantee
 from berth.quota.ledger import Ledger
 from berth.quota.limits import excess
 from berth.state.cluster import Cluster
@@ -49,8 +50,7 @@ class Quotas:
         #: Searches that found nothing, with their remarks, at one version of the cluster.
         self._fruitless: dict[Hashable, str] = {}
         self._fruitless_at = -1
-        #: The leaves that have pods to spare. None until they have been counted afresh.
-        self._donors: dict[Queue, None] | None = None
+        self._donors = Donors(ledger)
 
     def application(self, entry: Entry) -> Application | None:
         return self.ledger.application_of.get(entry.pod.uid)
@@ -63,7 +63,7 @@ class Quotas:
         pending, moved, self.ledger.moved = self._pending, self.ledger.moved, {}
         self._cluster.version += 1
         self.waits.stir_all()
-        self._donors = None
+        self._donors.forget()
         for app in moved:
             for uid in app.pods:
                 if (entry := pending.entries.get(uid)) and entry.place in (Place.ACTIVE, Place.UNSCHEDULABLE):
@@ -74,8 +74,7 @@ class Quotas:
         for app in stirred:
             self.order.usage_changed(app)
             self.waits.usage_changed(app, now)
-        if stirred or self._donors is None:
-            self._count_donors([app.queue for app in stirred])
+            self._donors.usage_changed(app.queue)
         if now >= self.next_due():
             self._rouse(now)
         return self.waits.review(now)
@@ -214,17 +213,7 @@ class Quotas:
 
     def _has_victims(self, laws: Laws) -> bool:
         strong = bool(laws.entitled or self._outranks_somebody(laws.priority))
-        return strong and laws.has_victims(self._donors or ())
-
-    def _count_donors(self, changed: Iterable[Queue]) -> None:
-        queues = self.ledger.tree.queues
-        if self._donors is None:
-            self._donors, changed = {}, queues.values()
-        for queue in changed:
-            if queues.get(queue.path) is queue and has_pods_to_spare(queue):
-                self._donors[queue] = None
-            else:
-                self._donors.pop(queue, None)
+        return strong and laws.has_victims(self._donors.current())
 
     def _ripe_at(self, wait: Wait) -> float:
         # Creation times are rounded down to seconds.
