@@ -2,6 +2,7 @@
 
 import pytest
 
+from berth.quota import ledger
 from berth.state import census, nodes
 from tests.support.churn import Churn
 
@@ -9,6 +10,7 @@ from tests.support.churn import Churn
 @pytest.mark.parametrize(("queues", "standing_by"), [(False, False), (True, False), (True, True)])
 def test_memory_is_flat(monkeypatch, queues, standing_by):
     monkeypatch.setattr(census, "_IDLE_QUERIES", 8)
+    monkeypatch.setattr(ledger, "_KEPT_PLACEMENTS", 8)
     monkeypatch.setattr(nodes, "_LOG_LIMIT", 64)
     churn, pods = Churn(queues, standing_by), 3000
     churn.run(1000)

@@ -12,8 +12,10 @@ from berth.quota.accounts import Application, Queue, Rank
 from berth.quota.placement import NoQueueError, Placement
 from berth.quota.tree import RECOVERY, Tree
 from berth.state.charges import Charge
+from berth.state.columns import Cache
 
 _NO_TERMS = NamespaceTerms()
+_KEPT_PLACEMENTS = 2048
 
 
 class Ledger:
@@ -34,6 +36,8 @@ class Ledger:
         self._exempt_namespaces = frozenset(exempt_namespaces)
         self._open: dict[Hashable, Application] = {}
         self._order = count()
+        #: What the rules gave, by submission and namespace.
+        self._placements: Cache[tuple[Submission, str], tuple[str, str]] = Cache(_KEPT_PLACEMENTS)
 
     def is_exempt(self, pod: Pod) -> bool:
         return pod.namespace in self._exempt_namespaces or pod.shape.is_essential
@@ -102,6 +106,7 @@ class Ledger:
     def configure(self, config: QueueConfig) -> None:
         """Running applications stay in their queues, which drain if they are no longer configured."""
         self.tree, self.unconfigured = Tree(config), ""
+        self._placements.clear()
         stayed = []
         for app in self.applications:
             old = app.queue if app.size and not app.refusal else None
@@ -133,6 +138,7 @@ class Ledger:
         for queue in [each for each in self.tree.queues.values() if namespace in each.namespaces]:
             self._apply_terms(queue)
         if before.parent_queue != terms.parent_queue:
+            self._placements.clear()
             for app in [each for each in self.applications if each.namespace == namespace]:
                 self._move(app)
 
@@ -162,8 +168,13 @@ class Ledger:
         """Where the application counts, and why it may not go there, if it may not."""
         if self.unconfigured:
             return RECOVERY, self.unconfigured
-        terms = self.terms.get(app.namespace, _NO_TERMS)
-        placement = Placement(self.tree.config, app.submission, app.namespace, terms)
+        key = app.submission, app.namespace
+        if (found := self._placements.find(key)) is None:
+            self._placements.keep(key, found := self._follow_rules(*key))
+        return found
+
+    def _follow_rules(self, who: Submission, namespace: str) -> tuple[str, str]:
+        placement = Placement(self.tree.config, who, namespace, self.terms.get(namespace, _NO_TERMS))
         try:
             return placement.path(), ""
         except NoQueueError as error:

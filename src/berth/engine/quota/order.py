@@ -1,6 +1,7 @@
 """Which queue, application and pod goes next."""
 
 import math
+from operator import attrgetter
 
 from berth.engine.entry import Entry
 from berth.engine.heap import Heap, Key
@@ -22,13 +23,14 @@ def turn(entry: Entry, app: Application) -> Key:
 class _Branch:
     """A queue with active entries below it, or a lane of them in a leaf."""
 
-    __slots__ = ("app", "branches", "entries", "head", "need", "parent", "priority", "queue")
+    __slots__ = ("app", "branches", "depth", "entries", "head", "need", "parent", "priority", "queue")
     #: The entry that would go next.
     head: Entry
 
     def __init__(self, queue: Queue, parent: "_Branch | None", app: Application | None = None) -> None:
         self.queue = queue
         self.parent = parent
+        self.depth: int = parent.depth + 1 if parent else 0
         #: Set for the lane of one application.
         self.app = app
         self.branches: Heap[_Branch] = Heap()
@@ -80,12 +82,13 @@ class FairOrder:
             self._stale[lane] = None
         self._unfiled.clear()
         self._notice_new_capacity()
-        while self._stale:
-            # The deepest first, so that each branch is ranked once.
-            depth = max(map(_depth, self._stale))
-            for branch in [each for each in self._stale if _depth(each) == depth]:
-                del self._stale[branch]
-                self._rank(branch)
+        for branch in list(self._stale):
+            while branch.parent and branch.parent not in self._stale:
+                self._stale[branch := branch.parent] = None
+        # The deepest first, so that each branch is ranked once.
+        for branch in sorted(self._stale, key=attrgetter("depth"), reverse=True):
+            self._rank(branch)
+        self._stale.clear()
         found = self._roots.first()
         return found[1].head if found else None
 
@@ -105,8 +108,6 @@ class FairOrder:
     def _rank(self, branch: _Branch) -> None:
         queue, parent = branch.queue, branch.parent
         siblings = parent.branches if parent else self._roots
-        if parent:
-            self._stale[parent] = None
         if entry := branch.entries.first():
             branch.head, branch.priority = entry[1], entry[1].pod.shape.priority
             share = self._share(branch.app.used, queue) if branch.app else 0
@@ -127,9 +128,11 @@ class FairOrder:
 
     def _share(self, used: Totals, queue: Queue) -> float:
         """Of the dominant resource: against the guarantee, or else the nearest max, or else the cluster."""
+        if not used:
+            return 0
         bounds = {name: n for each in reversed(queue.lineage) for name, n in each.bounds.max}
         bounds.update(queue.bounds.guaranteed)
-        return max((n / (bounds.get(name) or self._total(name)) for name, n in used.items()), default=0)
+        return max((n / (bounds.get(name) or self._total(name)) for name, n in used.items()))
 
     def _total(self, resource: str) -> float:
         if resource not in self._capacity:
@@ -150,13 +153,9 @@ def _is_lane(branch: _Branch) -> bool:
     return branch.parent is not None and branch.parent.queue is branch.queue
 
 
-def _depth(branch: _Branch) -> int:
-    return len(branch.queue.lineage) + _is_lane(branch)
-
-
 def _need(queue: Queue, head: Entry, inherited: float) -> float:
     """A guarantee gives no precedence to a pod that asks for none of it."""
     guaranteed, requests = queue.bounds.guaranteed, head.pod.shape.requests
-    if not any(requests.amount(name) for name, _ in guaranteed):
+    if not guaranteed or not any(requests.amount(name) for name, _ in guaranteed):
         return inherited
     return min(max(queue.used.get(name, 0) / amount for name, amount in guaranteed), 1)
