@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from berth.config.schema import LeaderElection
-from berth.model.base import InputError
+from berth.model.base import InputError, at
 from berth.model.quantity import parse_duration
 from berth.model.shape import DEFAULT_SCHEDULER
 
@@ -60,7 +60,5 @@ def election_of(settled: LeaderElection) -> Election | None:
 
 
 def _seconds(field: str, duration: str | None) -> float:
-    try:
+    with at(f"leaderElection.{field}"):
         return parse_duration(duration or "0")
-    except InputError as error:
-        raise InputError(f"leaderElection.{field}: {error}") from None

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from berth.config.schema import Configuration, ExtenderConfig
 from berth.framework.extender import ClientTls, Extender
-from berth.model.base import InputError
+from berth.model.base import InputError, at
 from berth.model.quantity import parse_duration
 from berth.model.resources import is_extended
 
@@ -51,10 +51,8 @@ def _extender(given: ExtenderConfig) -> Extender:
         raise InputError(f"urlPrefix: {given.url_prefix!r} is not an http or https URL")
     if given.prioritize_verb and given.weight <= 0:
         raise InputError("weight: must be above 0 with a prioritizeVerb")
-    try:
+    with at("httpTimeout"):
         timeout = parse_duration(given.http_timeout or "0")
-    except InputError as error:
-        raise InputError(f"httpTimeout: {error}") from None
     return Extender(
         url=given.url_prefix.rstrip("/"),
         filter_verb=given.filter_verb,

@@ -69,8 +69,7 @@ class Consultations:
 
     def call_next(self) -> None:
         for extender, line in self._lines.items():
-            holder = self._turns.get(extender)
-            if holder and (holder in self._in_flight or holder.place is Place.ACTIVE):
+            if self._user_of(extender):
                 continue
             self._turns.pop(extender, None)
             while extender not in self._turns and (first := line.first()):
@@ -82,7 +81,7 @@ class Consultations:
         if not question.extenders:
             self._resume(entry)
             return []
-        busy = [each for each in question.extenders if self._is_busy(each, entry)]
+        busy = [each for each in question.extenders if self._user_of(each) not in (None, entry)]
         if busy:
             self._lines[busy[0]].push((-entry.pod.shape.priority, entry.since, entry.order), entry)
             return []
@@ -90,9 +89,10 @@ class Consultations:
         self._in_flight[entry] = question
         return [question]
 
-    def _is_busy(self, extender: Extender, asker: Entry) -> bool:
-        holder = self._turns.get(extender, asker)
-        return holder is not asker and (holder in self._in_flight or holder.place is Place.ACTIVE)
+    def _user_of(self, extender: Extender) -> Entry | None:
+        """Whoever has the turn, unless it has done with it."""
+        holder = self._turns.get(extender)
+        return holder if holder and (holder in self._in_flight or holder.place is Place.ACTIVE) else None
 
     def _set_aside(self, entry: Entry) -> None:
         entry.attempts -= 1

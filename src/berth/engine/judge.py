@@ -14,7 +14,7 @@ from berth.engine.counsel import Counsel
 from berth.engine.entry import Entry
 from berth.engine.findings import Findings, Hints
 from berth.engine.placement import Placer
-from berth.engine.planner import EXTENDERS, Plan, Planner, admitted_by
+from berth.engine.planner import Plan, Planner, admitted_by
 from berth.engine.victims import Evictions
 from berth.engine.waiting import Group
 from berth.framework.plugin import UNSCHEDULABLE, PluginError
@@ -132,8 +132,6 @@ class Judge:
 
     def was_overlooked(self, group: Group) -> bool:
         """Whether some pod of a waiting group could be placed, or could preempt, right now."""
-        if EXTENDERS in group.hints.plugins:
-            return False
         for entry in group.entries if group.nominated else [group.first]:
             with contextlib.suppress(Exception):
                 plan = self._planner.plan(entry.pod.shape)

@@ -200,7 +200,8 @@ class Pending:
                 for entry in group.entries
                 if entry.place is Place.UNSCHEDULABLE and now - entry.since >= longest
             ]
-            overlooked = overdue and group.scout is None and self._judge_of(group).was_overlooked(group)
+            judged = overdue and group.scout is None and not blind
+            overlooked = judged and self._judge_of(group).was_overlooked(group)
             self.rescued += len(overdue) if overlooked else 0
             for entry in overdue:
                 if entry.is_gang and not (overlooked or blind) and self._news_at < entry.since:

@@ -186,13 +186,12 @@ class Scheduler:
             decision.actions = [self.commits.repair(entry, leftovers, now)]
             return decision
         entry.attempts += 1
+        attempt = self.gangs.attempt if entry.is_gang else self._pods.attempt
         try:
             if self._consultations:
-                self._consultations.attempt(
-                    self.gangs.attempt if entry.is_gang else self._pods.attempt, entry, decision, now
-                )
+                self._consultations.attempt(attempt, entry, decision, now)
             else:
-                (self.gangs if entry.is_gang else self._pods).attempt(entry, decision, None, now)
+                attempt(entry, decision, None, now)
         except Exception as error:
             expected = isinstance(error, PluginError)
             decision.result, decision.fault = "error", None if expected else error

@@ -49,7 +49,7 @@ class _Verdict(Wire):
     allowed: bool = False
 
 
-class _Review(Wire):
+class Review(Wire):
     status: _Verdict = _Verdict()
 
 
@@ -125,9 +125,7 @@ class Access:
             raise RefusedError(429, "too many requests")
         self._in_flight += 1
         try:
-            return msgspec.json.decode(
-                await client.request("POST", path, {"spec": spec}), type=_Review
-            ).status
+            return msgspec.json.decode(await client.request("POST", path, {"spec": spec}), type=Review).status
         except (ApiError, msgspec.DecodeError) as error:
             self._trouble.happened(err=str(error))
             raise RefusedError(status_on_failure, "the API server could not be asked about you") from None

@@ -16,7 +16,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from berth import __version__
-from berth.live.credentials import Credentials
+from berth.live.credentials import Access, Credentials
 from berth.live.kubeconfig import Target
 from berth.model.base import InputError, Wire
 
@@ -78,7 +78,7 @@ class Client:
     def __init__(
         self, target: Target, limit: RateLimit, may_write: Callable[[], bool] = lambda: True
     ) -> None:
-        self.may_write = may_write
+        self._may_write = may_write
         self.server = target.cluster.server
         self._server_name = target.cluster.tls_server_name
         self._credentials = Credentials(target)
@@ -101,6 +101,10 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
+    def check_leadership(self) -> None:
+        if not self._may_write():
+            raise ApiError(0, "this process is not the leader")
+
     async def request(
         self,
         method: str,
@@ -116,17 +120,18 @@ class Client:
             await asyncio.sleep(wait)
         with _as_api_errors():
             # Renewing credentials can take a while, so it comes before the check.
-            await self._credentials.current()
-            if is_write and method != "GET" and not self.may_write():
-                raise ApiError(0, "this process is not the leader")
-            async with await self._send(method, path, body, media, accept, _REQUEST_TIMEOUT) as reply:
+            access = await self._credentials.current()
+            if is_write and method != "GET":
+                self.check_leadership()
+            async with await self._send(access, method, path, body, media, accept, _REQUEST_TIMEOUT) as reply:
                 return await reply.read()
 
     async def lines(self, path: str, seconds: float) -> AsyncGenerator[list[bytes], None]:
         """A streamed reply, in batches of whole lines. It is an error for it to last more than `seconds`."""
         with _as_api_errors():
             timeout = aiohttp.ClientTimeout(total=seconds, sock_connect=10)
-            async with await self._send("GET", path, None, JSON, JSON, timeout) as reply:
+            access = await self._credentials.current()
+            async with await self._send(access, "GET", path, None, JSON, JSON, timeout) as reply:
                 partial: list[bytes] = []
                 async for chunk in reply.content.iter_any():
                     partial.append(chunk)
@@ -136,9 +141,15 @@ class Client:
                         yield complete
 
     async def _send(
-        self, method: str, path: str, body: object, media: str, accept: str, timeout: aiohttp.ClientTimeout
+        self,
+        access: Access,
+        method: str,
+        path: str,
+        body: object,
+        media: str,
+        accept: str,
+        timeout: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
-        access = await self._credentials.current()
         headers = CIMultiDict(access.headers)
         headers.extend(
             {

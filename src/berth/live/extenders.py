@@ -56,8 +56,7 @@ class Extenders:
 
     async def bind(self, binder: Extender, pod: Pod, node: str) -> None:
         """Raises as the API server would: a call that got no answer may have bound the pod all the same."""
-        if not self._client.may_write():
-            raise ApiError(0, "this process is not the leader")
+        self._client.check_leadership()
         body = {"PodName": pod.name, "PodNamespace": pod.namespace, "PodUID": pod.uid, "Node": node}
         try:
             refusal = (await self._call(binder, binder.bind_verb, body, replies.Bound)).error

@@ -53,7 +53,7 @@ class Lease:
             else:
                 return True
         try:
-            self._observe(await self._client.request("GET", f"{self._collection}/{self._election.name}"))
+            await self._read()
         except ApiError as error:
             if error.code != 404:
                 raise
@@ -74,9 +74,12 @@ class Lease:
         return True
 
     async def release(self) -> None:
-        self._observe(await self._client.request("GET", f"{self._collection}/{self._election.name}"))
+        await self._read()
         if self.holder == self.identity:
             await self._write(_Record("", 1, _now(), _now(), self._record.lease_transitions))
+
+    async def _read(self) -> None:
+        self._observe(await self._client.request("GET", f"{self._collection}/{self._election.name}"))
 
     async def _write(self, record: _Record) -> None:
         name, spec = (

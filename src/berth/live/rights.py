@@ -3,8 +3,8 @@
 import msgspec
 
 from berth.live import logs
+from berth.live.access import Review
 from berth.live.client import Client
-from berth.model.base import Wire
 
 # By manifest: verb, group, resource and subresource.
 _EXTRA_RIGHTS = {
@@ -17,14 +17,6 @@ _EXTRA_RIGHTS = {
         ("watch", "scheduling.k8s.io", "priorityclasses", ""),
     ),
 }
-
-
-class _Verdict(Wire):
-    allowed: bool = False
-
-
-class _Review(Wire):
-    status: _Verdict = _Verdict()
 
 
 async def report_missing_rights(client: Client) -> None:
@@ -45,4 +37,4 @@ async def report_missing_rights(client: Client) -> None:
 async def _may(client: Client, attributes: dict[str, str]) -> bool:
     path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
     reply = await client.request("POST", path, {"spec": {"resourceAttributes": attributes}}, is_write=False)
-    return msgspec.json.decode(reply, type=_Review).status.allowed
+    return msgspec.json.decode(reply, type=Review).status.allowed

@@ -1,5 +1,7 @@
 """Base classes and the metadata that every Kubernetes object has."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import dataclass_transform
 
@@ -8,6 +10,15 @@ from msgspec import Struct, field
 
 class InputError(Exception):
     """Something that a user supplied cannot be used. The message says where and why."""
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Puts the place in front of the message of any InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 # The decorators tell type checkers that subclasses are frozen too.

@@ -94,7 +94,7 @@ class Shape(msgspec.Struct, frozen=True, eq=False, weakref=True):
     priority: int
     may_preempt: bool
     requests: Requests
-    #: Only for metrics.
+    #: For metrics, and for which extenders serve the pod.
     limits: Amounts
     tolerations: tuple[api.Toleration, ...]
     node_choice: NodeChoice

@@ -13,9 +13,9 @@ import msgspec
 from berth.dialects.yunikorn import schema, values
 from berth.dialects.yunikorn.rules import check_fixed, idle_tags, read_rule
 from berth.dialects.yunikorn.tree import Tree
-from berth.dialects.yunikorn.values import VCORE, at
+from berth.dialects.yunikorn.values import VCORE
 from berth.model.api import ConfigMap
-from berth.model.base import InputError
+from berth.model.base import InputError, at
 from berth.model.documents import Document, convert_strictly, read_file, read_stream
 from berth.model.queues import ROOT, NodeSort, QueueConfig, Rule, Source
 from berth.model.resources import CPU, MEMORY

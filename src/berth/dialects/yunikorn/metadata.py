@@ -5,9 +5,9 @@ from typing import TypeVar
 
 import msgspec
 
-from berth.dialects.yunikorn.values import at, whole_number
+from berth.dialects.yunikorn.values import whole_number
 from berth.model import api
-from berth.model.base import ApiObject, InputError, Metadata, Wire
+from berth.model.base import ApiObject, InputError, Metadata, Wire, at
 from berth.model.kinds import Kind
 from berth.model.queues import Bounds, Enrolment, NamespaceTerms, Submission
 from berth.model.resources import Amounts, amounts_of

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 
 from berth.dialects.yunikorn import schema, values
-from berth.dialects.yunikorn.values import at
-from berth.model.base import InputError
+from berth.model.base import InputError, at
 from berth.model.queues import QUEUE_NAME, ROOT, Audience, QueueSpec, Rule, Source, parent_path
 
 _SOURCES = {"provided": Source.POD, "user": Source.USER, "fixed": Source.FIXED, "tag": Source.NOWHERE}

@@ -1,9 +1,9 @@
 """The `task-groups` annotations, which describe a gang's members before they exist."""
 
 from berth.dialects.yunikorn.metadata import PREFIX, application_id, decoded
-from berth.dialects.yunikorn.values import at, choice, whole_number
+from berth.dialects.yunikorn.values import choice, whole_number
 from berth.model import api
-from berth.model.base import InputError, Metadata, Wire
+from berth.model.base import InputError, Metadata, Wire, at
 from berth.model.gangs import Blueprint, Role
 from berth.model.resources import is_extended, pod_requests
 

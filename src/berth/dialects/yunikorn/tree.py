@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from berth.dialects.yunikorn import schema, values
-from berth.dialects.yunikorn.values import VCORE, at
-from berth.model.base import InputError
+from berth.dialects.yunikorn.values import VCORE
+from berth.model.base import InputError, at
 from berth.model.queues import (
     EVERYONE,
     MAX_QUEUE_DEPTH,

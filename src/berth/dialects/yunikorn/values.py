@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 
-from berth.model.base import InputError
+from berth.model.base import InputError, at
 from berth.model.documents import suggestion
 from berth.model.quantity import parse_duration, parse_quantity
 from berth.model.queues import EVERYONE, Audience, Policy
@@ -27,14 +26,6 @@ _IDLE_PROPERTIES = {
     "application.unschedasks.backoff": _NO_BACKOFF,
     "application.unschedasks.backoff.delay": _NO_BACKOFF,
 }
-
-
-@contextmanager
-def at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
 
 
 def flag(text: str, default: bool = False) -> bool:

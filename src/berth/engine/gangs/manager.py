@@ -22,7 +22,7 @@ from berth.engine.judge import Refusal
 from berth.engine.nominations import Nominations
 from berth.engine.pending import Pending
 from berth.engine.placement import Placer
-from berth.engine.planner import EXTENDERS, Planner
+from berth.engine.planner import Planner
 from berth.engine.preemption import Clearing
 from berth.engine.queue import Timing
 from berth.engine.quota.manager import Quotas
@@ -188,8 +188,6 @@ class Gangs:
         return Hints()
 
     def was_overlooked(self, group: Group) -> bool:
-        if EXTENDERS in group.hints.plugins:
-            return False
         with self._cluster.trial():
             return self._begin(self.roster.gangs[group.first.pod.shape.gang]).place() is not None
 

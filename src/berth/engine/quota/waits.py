@@ -131,15 +131,14 @@ class Waits:
                 if lacks := excess(app, amounts := member.pod.shape.requests.amounts, True):
                     ask, over = (ask, over) if over else (amounts, lacks)
                     unmarked.append(member)
-                elif member in wait.untried:
-                    self._wake(wait, now)
-                else:
+                elif member not in wait.untried:
                     self._mark(wait, amounts)
                     marked.append(member)
         reports = self._tell(marked, UNSCHEDULABLE, wait.verdict + wait.remark)
         if wait.untried and marking:
             # To run comes before being marked, so the gang waits for the one that lacks least.
-            asks = dict.fromkeys(each.pod.shape.requests.amounts for each in unmarked if each in wait.untried)
+            untried = (each for each in wait.further if each in wait.untried)
+            asks = dict.fromkeys(each.pod.shape.requests.amounts for each in untried)
             lacking = {each: lacks for each in asks if (lacks := excess(app, each))}
             if len(lacking) < len(asks):
                 self._wake(wait, now)
