@@ -203,3 +203,9 @@ def test_simulate_waits_out_delays_and_shows_the_queues(path, capsys):
         ["a", "0", "2", "cpu", "0", "7", "8"],
         ["b", "1", "0", "cpu", "8", "-", "-"],
     ]
+
+
+def test_check_says_that_an_output_format_has_no_effect(tmp_path, capsys):
+    (tmp_path / "queues").write_text("partitions: [{queues: [{name: a}]}]")
+    assert main(["queues", f"--check={tmp_path / 'queues'}", "-o", "json"]) == 0
+    assert "no effect: -o json" in capsys.readouterr().err

@@ -67,6 +67,8 @@ def execute(args: argparse.Namespace) -> int:
     if args.check:
         config = load_queues(args.check)
         _note_idle(config)
+        if args.output != "table":
+            note(f"no effect: -o {args.output} (--check only says whether the file is valid)")
         queues, rules = counted(len(config.queues), "queue"), counted(len(config.rules), "placement rule")
         print(printable(f"{args.check}: valid, with {queues} and {rules}"))
         return 0
