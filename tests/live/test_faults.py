@@ -1,7 +1,13 @@
+import asyncio
 import signal
 
 import pytest
 
+from berth.engine.changes import Listed
+from berth.live import watches
+from berth.live.client import Client, RateLimit
+from berth.live.kubeconfig import find_target
+from berth.model.kinds import PODS
 from tests.support import objects as o
 from tests.support.live import SCHEDULER_USER, eventually
 
@@ -112,3 +118,26 @@ def test_a_refused_binding_counts_as_an_error_and_is_logged(api, proxy, start):
     eventually(lambda: counted("scheduled") in berth.get("/metrics")[1] and api.bound())
     assert counted("error") in berth.get("/metrics")[1]
     assert berth.logged("Binding failed")
+
+
+def test_if_the_loop_dies_the_process_exits(api):
+    berth = api.berth_whose_step_is("raise RuntimeError('broken')", "--leader-elect=false")
+    # Its traceback is expected.
+    api.schedulers.remove(berth)
+    assert (berth.process.wait(30), berth.logged("RuntimeError: broken")) == (1, True)
+
+
+def test_a_watch_that_hangs_in_silence_is_given_up_for_a_list(api, proxy, monkeypatch):
+    monkeypatch.setattr(watches, "_WATCH_SECONDS", (1, 1))
+    monkeypatch.setattr(watches, "_WATCH_GRACE", 0)
+    proxy.meddle = lambda method, path: 600.0 if "watch=" in path else None
+
+    async def follow():
+        changes = asyncio.Queue()
+        async with Client(find_target(str(api.plane.kubeconfig(server=proxy.url))), RateLimit()) as client:
+            following = asyncio.create_task(watches.Watcher(client, PODS).follow(changes.put_nowait))
+            seen = [await asyncio.wait_for(changes.get(), 30) for _ in range(2)]
+            following.cancel()
+        return seen
+
+    assert [type(each) for each in asyncio.run(follow())] == [Listed, Listed]

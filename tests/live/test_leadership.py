@@ -126,6 +126,14 @@ def test_a_backlog_of_statuses_does_not_keep_the_lease_from_a_successor(api, pro
     assert (berth.process.wait(15), holder(api)) == (0, "")
 
 
+def test_a_pass_that_never_ends_does_not_delay_renewal(api):
+    berth = api.berth_whose_step_is("while True: pass", *QUICK)
+    eventually(lambda: berth.logged('"Scheduling"'))
+    renewals = set()
+    eventually(lambda: renewals.add(api.get(LEASE)["spec"]["renewTime"]) or len(renewals) > 10)
+    assert berth.process.poll() is None
+
+
 def test_a_backlog_of_writes_under_a_tight_client_limit_does_not_delay_renewal(api):
     api.create(o.node("n", "99"), *[o.pod(f"p{index}") for index in range(60)])
     berth = leading(api.berth(*QUICK, "--kube-api-qps=0.001", "--kube-api-burst=60"))

@@ -49,6 +49,14 @@ def test_a_given_certificate_and_tls_version_are_used(api):
         berth.get("/healthz", trusting)
 
 
+def test_the_self_signed_certificate_serves_suites_that_need_rsa(api):
+    berth = api.berth("--tls-cipher-suites=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256").ready()
+    context = ssl.create_default_context()
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+    assert berth.get("/healthz", context) == (200, "ok")
+
+
 def test_port_zero_serves_nothing_and_json_logs_name_each_idle_setting_once(api):
     api.create(o.node("n"), o.pod("p"))
     berth = api.berth("--secure-port=0", "--logging-format=json", "-v", "2", "--profiling", "--profiling")

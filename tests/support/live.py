@@ -182,6 +182,16 @@ class Api:
         election = [] if any("--leader-elect" in str(each) for each in flags) else ["--leader-elect=false"]
         return self._start([sys.executable, "-m", "berth", "run", *connection, *election], flags, env)
 
+    def berth_whose_step_is(self, statement, *flags):
+        """For what no input should be able to cause."""
+        program = (
+            "import runpy\nfrom berth.engine.scheduler import Scheduler\n"
+            f"def step(self, now):\n    {statement}\n"
+            "Scheduler.step = step\nrunpy.run_module('berth', run_name='__main__')"
+        )
+        connection = f"--kubeconfig={self.plane.kubeconfig(SCHEDULER_USER)}"
+        return self._start([sys.executable, "-c", program, "run", connection], flags)
+
     def kube_scheduler(self, *flags, **config):
         path = self.plane.folder / f"config-{len(self.schedulers)}.json"
         connection = {"kubeconfig": str(self.plane.kubeconfig()), "qps": 5000, "burst": 5000}
