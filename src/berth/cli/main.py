@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from berth import __version__
-from berth.cli import queues, run, simulate
+from berth.cli import queues, run, sandbox, simulate
 from berth.cli.terminal import Parser, printable
 from berth.model.base import InputError
 
@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser(prog="berth", description="A Kubernetes scheduler that says why a pod waits.")
     parser.add_argument("--version", action="version", version=f"berth {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, module in (("run", run), ("simulate", simulate), ("queues", queues)):
+    for name, module in (("run", run), ("simulate", simulate), ("queues", queues), ("sandbox", sandbox)):
         about = module.__doc__ or ""
         command = commands.add_parser(
             name,

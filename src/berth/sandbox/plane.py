@@ -2,11 +2,9 @@
 
 import json
 import secrets
-import shutil
 import socket
 import ssl
 import subprocess
-import tempfile
 import time
 import urllib.request
 from collections.abc import Mapping, Sequence
@@ -17,9 +15,10 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from berth.sandbox.binaries import binary
+from berth.sandbox.janitor import Janitor
 
 LOOPBACK = "127.0.0.1"
-_START_SECONDS = 90
+START_SECONDS = 90
 # Without kubelets and their controllers, these would leave nodes tainted and objects undeletable.
 _DISABLED_ADMISSION = "ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection"
 
@@ -30,13 +29,26 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def write_private(path: Path, content: bytes) -> None:
+    path.touch(mode=0o600)
+    path.write_bytes(content)
+
+
 class Child:
     """A process with its output in a file. Leaving the context kills it."""
 
-    def __init__(self, argv: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        argv: Sequence[str | Path],
+        log: Path,
+        env: Mapping[str, str] | None = None,
+        group: int | None = None,
+    ) -> None:
         self.log = log
         with log.open("ab") as sink:
-            self.process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=sink, stderr=sink, env=env)
+            self.process = subprocess.Popen(
+                argv, stdin=subprocess.DEVNULL, stdout=sink, stderr=sink, env=env, process_group=group
+            )
 
     def kill(self) -> None:
         self.process.kill()
@@ -52,39 +64,43 @@ class Child:
 class ControlPlane:
     def __init__(self, users: Sequence[str] = (), flags: Sequence[str] = ()) -> None:
         """`users` get tokens, beside an administrator. `flags` go to kube-apiserver."""
-        self.folder = Path(tempfile.mkdtemp(prefix="berth-"))
+        self._janitor = Janitor()
+        self.folder = self._janitor.folder
         self.port = free_port()
         self.url = f"https://{LOOPBACK}:{self.port}"
         self.authority = self.folder / "certs/apiserver.crt"
         self.tokens = {user: secrets.token_hex(16) for user in ("admin", *users)}
         self._flags = flags
         self._etcd_url = f"http://{LOOPBACK}:{free_port()}"
-        self._etcd: Child | None = None
-        self._api_server: Child | None = None
+        #: By the name of the program.
+        self.servers: dict[str, Child] = {}
         lines = [
             f"{token},{user},{user}{',system:masters' * (user == 'admin')}\n"
             for user, token in self.tokens.items()
         ]
-        (self.folder / "tokens.csv").write_text("".join(lines))
+        write_private(self.folder / "tokens.csv", "".join(lines).encode())
         key = ec.generate_private_key(ec.SECP256R1())
         pem = key.private_bytes(
             serialization.Encoding.PEM,
             serialization.PrivateFormat.TraditionalOpenSSL,
             serialization.NoEncryption(),
         )
-        (self.folder / "accounts.key").write_bytes(pem)
+        write_private(self.folder / "accounts.key", pem)
 
     def __enter__(self) -> Self:
         try:
             self.start()
         except BaseException:
-            self.__exit__()
+            self.close()
             raise
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self.stop()
-        shutil.rmtree(self.folder, ignore_errors=True)
+        self._janitor.close()
 
     def kubeconfig(
         self, user: str = "admin", server: str = "", token: str = "", token_file: Path | None = None
@@ -100,13 +116,22 @@ class ControlPlane:
             "users": [{"name": user, "user": proof}],
             "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": user}}],
         }
-        path.write_text(json.dumps(config))
+        write_private(path, json.dumps(config).encode())
         return path
 
     def start(self) -> None:
         """Also after `stop`, with the objects that were stored."""
+        self.launch()
+        api_server, deadline = self.servers["kube-apiserver"], time.monotonic() + START_SECONDS
+        while not self.is_ready():
+            if time.monotonic() > deadline or api_server.process.poll() is not None:
+                raise RuntimeError(f"kube-apiserver did not start:\n{api_server.log.read_text()[-2000:]}")
+            time.sleep(0.1)
+
+    def launch(self) -> None:
+        """Like `start`, but does not wait."""
         peer = f"http://{LOOPBACK}:{free_port()}"
-        self._etcd = self._launch(
+        self.servers["etcd"] = self._launch(
             "etcd",
             f"--data-dir={self.folder}/etcd",
             "--unsafe-no-fsync",
@@ -120,7 +145,7 @@ class ControlPlane:
             # As kubeadm has it, but sooner. Without it, watches of a quiet kind get no bookmarks.
             "--experimental-watch-progress-notify-interval=1s",
         )
-        self._api_server = self._launch(
+        self.servers["kube-apiserver"] = self._launch(
             "kube-apiserver",
             f"--etcd-servers={self._etcd_url}",
             f"--bind-address={LOOPBACK}",
@@ -137,18 +162,10 @@ class ControlPlane:
             f"--disable-admission-plugins={_DISABLED_ADMISSION}",
             *self._flags,
         )
-        deadline = time.monotonic() + _START_SECONDS
-        while not self._is_ready():
-            if time.monotonic() > deadline or self._api_server.process.poll() is not None:
-                raise RuntimeError(
-                    f"kube-apiserver did not start:\n{self._api_server.log.read_text()[-2000:]}"
-                )
-            time.sleep(0.1)
 
     def stop(self) -> None:
-        for child in (self._api_server, self._etcd):
-            if child:
-                child.kill()
+        for server in reversed(self.servers.values()):
+            server.kill()
 
     def controllers(self, *names: str) -> Child:
         return self._launch(
@@ -162,10 +179,14 @@ class ControlPlane:
             *[flag for flag in self._flags if flag.startswith("--feature-gates")],
         )
 
-    def _launch(self, program: str, *flags: str) -> Child:
-        return Child([binary(program), *flags], self.folder / f"{program}.log")
+    def child(self, name: str, argv: Sequence[str | Path]) -> Child:
+        """A process that cannot outlive the control plane."""
+        return Child(argv, self.folder / f"{name}.log", group=self._janitor.group)
 
-    def _is_ready(self) -> bool:
+    def _launch(self, program: str, *flags: str) -> Child:
+        return self.child(program, [binary(program), *flags])
+
+    def is_ready(self) -> bool:
         try:
             trust = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=self.authority))
             opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), trust)

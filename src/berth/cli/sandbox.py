@@ -1,0 +1,128 @@
+"""Start a local cluster to try Berth on.
+
+Runs a real Kubernetes control plane on loopback, with simulated nodes and Berth
+as its scheduler, until Ctrl-C. No container runs: a pod only says that it does.
+A Job's pods succeed after 5s, or after their annotation berth/runs-for. The
+first use downloads Kubernetes from conda-forge.
+
+examples:
+  berth sandbox
+  berth sandbox --nodes 100 --queues queues.yaml
+  berth sandbox -f cluster/                        with your own nodes and workloads
+"""
+
+import argparse
+import contextlib
+import shlex
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from berth.cli.simulate import documents_in
+from berth.cli.terminal import counted, note, printable
+from berth.config.settings import load_settings
+from berth.dialects.yunikorn.config import load_queues
+from berth.model.api import Node
+from berth.model.shape import DEFAULT_SCHEDULER
+from berth.simulate.manifests import Manifests
+
+if TYPE_CHECKING:
+    from berth.sandbox.process import Paths
+
+_SCHEDULERS = [DEFAULT_SCHEDULER, "berth", "yunikorn"]
+_DEFAULT_NODES = 6
+_MAX_NODES = 5000
+_WELCOME = """
+The sandbox is ready, with {nodes}. Berth serves {names}.
+In another terminal, paste:
+
+  export KUBECONFIG={kubeconfig} KUBECACHEDIR={cache}
+  export PATH={programs}:"$PATH":{scripts}
+
+Then try:
+
+  kubectl create deployment hello --image=hello --replicas=3
+  kubectl get pods -o wide
+  kubectl run picky --image=picky --overrides='{{"spec":{{"nodeSelector":{{"disk":"ssd"}}}}}}'
+  berth explain picky
+  berth ui
+
+Berth's log is {log}
+Ctrl-C stops the sandbox, and removes all that is in it."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--nodes",
+        type=_node_count,
+        metavar="N",
+        help=f"how many; a third have GPUs (default {_DEFAULT_NODES}, at most {_MAX_NODES})",
+    )
+    parser.add_argument(
+        "-f",
+        "--filename",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="PATH",
+        help="manifests to apply at the start; if they have nodes, no others are made",
+    )
+    parser.add_argument("--config", type=Path, metavar="FILE", help="a KubeSchedulerConfiguration")
+    parser.add_argument("--queues", type=Path, metavar="FILE", help="quota queues, as YuniKorn's queues.yaml")
+
+
+def execute(args: argparse.Namespace) -> int:
+    # Until the sandbox takes the signals over there is nothing to clean up, so even a download ends at once.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # Imported here, so that the other commands start without the network stack.
+    from berth.live import logs
+    from berth.sandbox import binaries, process
+
+    settings = load_settings(args.config, () if args.config else _SCHEDULERS)
+    names = [profile.name for profile in settings.profiles]
+    if DEFAULT_SCHEDULER not in names:
+        note(f"{args.config} has no profile for {DEFAULT_SCHEDULER}, so pods must set schedulerName")
+    if args.queues:
+        load_queues(args.queues)
+    documents = list(documents_in(args.filename))
+    given = len(Manifests(documents).of(Node))
+    if given and args.nodes is not None:
+        note("no effect: --nodes (the manifests have nodes)")
+    made = 0 if given else _DEFAULT_NODES if args.nodes is None else args.nodes
+    programs = binaries.programs(note)
+    logs.configure("text", 0)
+    options = process.SandboxOptions(made, documents, settings.config, args.queues)
+    try:
+        process.run(options, note, lambda paths: _welcome(paths, programs, given + made, names))
+    except process.ChildError as error:
+        note(f"{error}, so the sandbox has stopped. Its log ends:")
+        for line in error.end_of_log:
+            print(f"  {printable(line)}", file=sys.stderr)
+        return 1
+    # After SIGHUP there may be no terminal to write to.
+    with contextlib.suppress(OSError):
+        note("the sandbox is stopped and removed")
+    return 0
+
+
+def _welcome(paths: "Paths", programs: Path, nodes: int, names: list[str]) -> None:
+    def quoted(path: Path) -> str:
+        return printable(shlex.quote(str(path.absolute())))
+
+    text = _WELCOME.format(
+        nodes=counted(nodes, "node"),
+        names=printable(", ".join(names)),
+        kubeconfig=quoted(paths.kubeconfig),
+        cache=quoted(paths.kubectl_cache),
+        programs=quoted(programs),
+        scripts=quoted(Path(sys.executable).parent),
+        log=quoted(paths.berth_log),
+    )
+    print(text, flush=True)
+
+
+def _node_count(text: str) -> int:
+    if not (text.isdecimal() and int(text) <= _MAX_NODES):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to {_MAX_NODES}")
+    return int(text)
