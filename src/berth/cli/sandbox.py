@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from berth.cli.simulate import documents_in
-from berth.cli.terminal import counted, note, printable
+from berth.cli.terminal import note, printable
 from berth.config.settings import load_settings
 from berth.dialects.yunikorn.config import load_queues
 from berth.model.api import Node
@@ -34,7 +34,7 @@ _SCHEDULERS = [DEFAULT_SCHEDULER, "berth", "yunikorn"]
 _DEFAULT_NODES = 6
 _MAX_NODES = 5000
 _WELCOME = """
-The sandbox is ready, with {nodes}. Berth serves {names}.
+The sandbox is ready. Nodes: {nodes:,}. Scheduler names: {names}.
 In another terminal, paste:
 
   export KUBECONFIG={kubeconfig} KUBECACHEDIR={cache}
@@ -111,7 +111,7 @@ def _welcome(paths: "Paths", programs: Path, nodes: int, names: list[str]) -> No
         return printable(shlex.quote(str(path.absolute())))
 
     text = _WELCOME.format(
-        nodes=counted(nodes, "node"),
+        nodes=nodes,
         names=printable(", ".join(names)),
         kubeconfig=quoted(paths.kubeconfig),
         cache=quoted(paths.kubectl_cache),
