@@ -1,10 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test chaos lint manifest constraints
+.PHONY: demo bench test chaos lint manifest constraints
 
 demo: .venv/installed
-	@$(BIN)/berth simulate examples
+	@PATH="$(BIN):$$PATH" sh examples/demo.sh
+
+# make bench WORKLOADS="basic steady"
+bench: .venv/installed
+	$(BIN)/python -m benchmarks.live $(WORKLOADS)
 
 test: .venv/installed
 	$(BIN)/pytest

@@ -12,10 +12,10 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def test_the_example_shows_where_pods_went_and_why_some_wait(simulate):
-    words = " ".join(simulate.command(EXAMPLES).out.split())
-    assert "default/web-* 6 general-1" in words
-    assert "3 node(s) didn't match pod anti-affinity rules" in words
-    assert "14 pods on 4 nodes: 11 scheduled, 2 waiting, 1 preempted." in words
+    words = " ".join(simulate.command(EXAMPLES / "cluster").out.split())
+    assert "shop/web-* 6 general-1" in words
+    assert "shop/etl 1 0/6 nodes are available: 3 Insufficient cpu" in words
+    assert "17 pods on 6 nodes: 16 scheduled, 1 waiting." in words
 
 
 def test_workloads_become_their_pods(simulate):

@@ -125,8 +125,8 @@ def test_leaves_nothing_however_it_ends(start, tmp_path):
     config = tmp_path / "config.json"
     elsewhere = {"kubeconfig": str(tmp_path / "production")}
     config.write_text(json.dumps(o.configuration(clientConnection=elsewhere)))
-    sandbox = start("-f", EXAMPLES, "--config", config).wait_for("Ctrl-C")
-    assert list(sandbox.rows("nodes")) == ["general-1", "general-2", "general-3", "gpu-1"]
+    sandbox = start("-f", EXAMPLES / "cluster", "--config", config).wait_for("Ctrl-C")
+    assert list(sandbox.rows("nodes")) == [f"{pool}-{n}" for pool in ("general", "gpu") for n in (1, 2, 3)]
     (berth,) = [pid for pid, line in sandbox.children().items() if "berth run" in line]
     os.kill(berth, signal.SIGKILL)
     assert (sandbox.status(), sandbox.leftovers()) == (1, [])

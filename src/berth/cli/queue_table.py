@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from berth.cli.screen import screen
 from berth.cli.terminal import printable
-from berth.model.resources import MEMORY, PODS, in_base_units, shown
+from berth.model.resources import PODS, in_base_units, roughly
 from berth.quota.survey import QueueState
 
 
-def as_objects(states: Iterable[QueueState]) -> list[dict[str, object]]:
+def queues_as_objects(states: Iterable[QueueState]) -> list[dict[str, object]]:
     def numbers(amounts: Iterable[tuple[str, int]]) -> dict[str, float]:
         return {name: in_base_units(name, amount) for name, amount in sorted(amounts)}
 
@@ -56,11 +56,8 @@ def print_queues(states: Sequence[QueueState]) -> None:
         ]
         for index, row in enumerate(rows or [[]]):
             table.add_row(*[Text(printable(cell)) for cell in (*(["", "", ""] if index else head), *row)])
-    Console(highlight=False, markup=False, emoji=False).print(table)
+    screen().print(table)
 
 
 def _amount(resource: str, amount: int | None) -> str:
-    if amount is None:
-        return "-"
-    exact = shown(resource, amount)
-    return f"{amount / 2**30:,.1f}Gi" if resource == MEMORY and len(exact) > 6 else exact
+    return "-" if amount is None else roughly(resource, amount)

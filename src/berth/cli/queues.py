@@ -15,9 +15,8 @@ from pathlib import Path
 
 import msgspec
 
-from berth.cli import flags, queue_flags
-from berth.cli.simulate import documents_in
-from berth.cli.terminal import counted, note, printable
+from berth.cli import flags, inputs, queue_flags
+from berth.cli.terminal import note, printable
 from berth.config.settings import load_settings
 from berth.dialects.yunikorn.config import load_queues, queues_in
 from berth.engine.changes import QueuesConfigured, Updated
@@ -29,10 +28,12 @@ from berth.model.base import InputError
 from berth.model.kinds import KIND_OF, PODS, config_map_kind
 from berth.model.queues import QueueConfig
 from berth.model.shape import DEFAULT_SCHEDULER
+from berth.model.words import counted
 from berth.quota.ledger import Ledger
 from berth.quota.survey import survey, unsigned_warning
+from berth.simulate.loading import Loader
 from berth.simulate.manifests import Manifests
-from berth.simulate.simulation import Simulation
+from berth.simulate.simulation import Setup, Simulation
 
 _CONFIG_MAP = "yunikorn/yunikorn-configs"
 _SCHEDULERS = [DEFAULT_SCHEDULER, "yunikorn", "berth"]
@@ -41,15 +42,8 @@ _SCHEDULERS = [DEFAULT_SCHEDULER, "yunikorn", "berth"]
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--check", type=Path, metavar="FILE", help="only check a queue file")
     queue_flags.add_arguments(parser, live=True)
-    parser.add_argument(
-        "-f",
-        "--filename",
-        nargs="+",
-        action="extend",
-        metavar="PATH",
-        help="manifests, in place of a cluster",
-    )
-    parser.add_argument("--kubeconfig", default="", metavar="FILE", help="default: as for berth run")
+    inputs.add_files(parser)
+    inputs.add_connection(parser)
     parser.add_argument(
         "--scheduler-name",
         type=flags.strings,
@@ -62,7 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     # Imported here, since rich is slow to load and `berth run` has no use for it.
-    from berth.cli.queue_table import as_objects, print_queues
+    from berth.cli.queue_table import print_queues, queues_as_objects
 
     if args.check:
         config = load_queues(args.check)
@@ -77,7 +71,7 @@ def execute(args: argparse.Namespace) -> int:
     if warning := unsigned_warning(ledger):
         note(warning)
     if args.output == "json":
-        sys.stdout.buffer.write(msgspec.json.encode({"queues": as_objects(survey(ledger))}) + b"\n")
+        sys.stdout.buffer.write(msgspec.json.encode({"queues": queues_as_objects(survey(ledger))}) + b"\n")
     else:
         print_queues(survey(ledger))
     return 0
@@ -93,9 +87,11 @@ def _from_files(args: argparse.Namespace) -> Ledger:
         raise InputError("-f needs --queues FILE")
     settings = load_settings(None, args.scheduler_name or _SCHEDULERS)
     config, exempt = load_queues(args.queues), queue_flags.exempt_namespaces(args)
-    ledger = Simulation(Manifests(documents_in(args.filename)), settings, 0, config, exempt).ledger
-    assert ledger
-    return ledger
+    manifests = Manifests(inputs.documents_in(args.filename))
+    simulation = Simulation(manifests, Setup(settings, config, exempt))
+    Loader(manifests, simulation).load()
+    assert simulation.ledger
+    return simulation.ledger
 
 
 def _from_cluster(args: argparse.Namespace) -> Ledger:
@@ -104,8 +100,11 @@ def _from_cluster(args: argparse.Namespace) -> Ledger:
     from berth.live.snapshot import read_cluster
 
     config = load_queues(args.queues) if args.queues else None
-    target, key = find_target(args.kubeconfig, ""), args.queues_configmap or _CONFIG_MAP
-    for found in () if config else read_cluster(target, [config_map_kind(key)]):
+    target, key = find_target(args.kubeconfig, "", args.context), args.queues_configmap or _CONFIG_MAP
+    snapshot = read_cluster(target, [] if config else [config_map_kind(key)])
+    for why in snapshot.unreadable.values():
+        raise InputError(f"ConfigMap {key}: {why}")
+    for found in snapshot.objects:
         assert isinstance(found, ConfigMap)
         config = queues_in(found, f"ConfigMap {key}")
     if config is None:
@@ -114,7 +113,7 @@ def _from_cluster(args: argparse.Namespace) -> Ledger:
     profiles = load_settings(None, args.scheduler_name or _SCHEDULERS).profiles
     scheduler = Scheduler(profiles, Timing(), 0, ledger=ledger)
     scheduler.apply(QueuesConfigured(config), 0)
-    for found in read_cluster(target, [KIND_OF[api.Namespace], PODS]):
+    for found in read_cluster(target, [KIND_OF[api.Namespace], PODS]).objects:
         try:
             scheduler.apply(Updated(found), 0)
         except InputError as error:

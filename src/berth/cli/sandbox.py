@@ -19,7 +19,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from berth.cli.simulate import documents_in
+from berth.cli.inputs import documents_in
 from berth.cli.terminal import note, printable
 from berth.config.settings import load_settings
 from berth.dialects.yunikorn.config import load_queues

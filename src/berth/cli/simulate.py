@@ -1,110 +1,169 @@
-"""Schedule manifests, with no cluster.
+"""Schedule manifests, with no cluster, and try what-ifs.
 
 Reads nodes, pods and workloads from YAML or JSON, and shows where each pod would
-go and why any would wait.
+go and why any would wait. With the annotations berth/arrives-after and
+berth/runs-for, such as 90s or 2h, it replays them over virtual time.
 
 examples:
   berth simulate cluster/
-  kubectl get nodes,pods -A -o json | berth simulate - new-job.yaml
+  berth simulate trace.json --report out.html
+  berth simulate --from-cluster new-job.yaml --add-nodes gpu-1=4
+  berth simulate --from-cluster --drain node-7 --fail-on-pending
+  berth simulate cluster/ --compare most-allocated.yaml
 """
 
 import argparse
+import dataclasses
 import gc
+import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from berth.cli import flags, queue_flags
-from berth.cli.terminal import note
-from berth.config.settings import load_settings
-from berth.dialects.yunikorn.config import load_queues
-from berth.model.documents import Document, read_stream
-from berth.quota.survey import survey, unsigned_warning
-from berth.simulate.manifests import Manifests, documents_at
-from berth.simulate.simulation import Simulation
+import msgspec
 
-# Fewer pods than this are done before a progress bar could be read.
-_LONG_RUN = 5000
+from berth.cli import inputs
+from berth.cli.progress import progress
+from berth.cli.terminal import note
+from berth.config.schema import KIND
+from berth.model import api
+from berth.model.base import InputError, at
+from berth.model.documents import read_file
+from berth.model.words import counted, listed
+from berth.quota.survey import unsigned_warning
+from berth.simulate import nodes
+from berth.simulate.manifests import Manifests
+from berth.simulate.objects import Workload
+from berth.simulate.replay import Replay
+from berth.simulate.simulation import Setup
+from berth.simulate.times import ARRIVES_AFTER, RUNS_FOR, times_in
+
+_PODS_WAIT = 1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file, a folder, or - for standard input")
-    parser.add_argument("--config", type=Path, metavar="FILE", help="a KubeSchedulerConfiguration")
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="a file, a folder, or - for standard input")
+    parser.add_argument("--from-cluster", action="store_true", help="start from a live cluster, read-only")
     parser.add_argument(
-        "--scheduler-name",
-        type=flags.strings,
-        action="extend",
-        default=[],
-        metavar="NAME",
-        help="schedule the pods with this schedulerName; may be repeated (default default-scheduler)",
+        "--add-nodes", type=_node_count, action="append", default=[], metavar="NODE=N", help="add N like NODE"
     )
-    queue_flags.add_arguments(parser, live=False)
     parser.add_argument(
-        "--seed", type=int, default=0, help="breaks ties between equally good nodes (default 0)"
+        "--drain", action="append", default=[], metavar="NODE", help="cordon NODE, and move its pods"
     )
+    parser.add_argument(
+        "--compare", type=Path, metavar="CONFIG", help="run again with this configuration or queue file"
+    )
+    parser.add_argument("--fail-on-pending", action="store_true", help="exit 1 if any pod gets no node")
+    parser.add_argument("--report", type=Path, metavar="FILE", help="write a page with charts")
     parser.add_argument("-o", "--output", choices=("table", "json"), default="table")
+    inputs.add_arguments(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
     # Imported here, since rich is slow to load and `berth run` has no use for it.
-    from berth.cli.outcomes import as_json, print_table
-    from berth.cli.queue_table import as_objects, print_queues
+    from berth.cli.replays import as_object, print_comparison, print_replay
 
+    if not (args.paths or args.from_cluster):
+        raise InputError("give some manifests, or --from-cluster")
+    if sum(number for _, number in args.add_nodes) > nodes.MAX_ADDED_NODES:
+        raise InputError(f"--add-nodes: more than the limit of {nodes.MAX_ADDED_NODES:,} nodes")
+    if args.report and not args.report.parent.is_dir():
+        raise InputError(f"--report: there is no folder {args.report.parent}")
     # Nearly everything that a simulation makes lives to its end.
-    gc.set_threshold(100_000, 50, 100)
-    settings = load_settings(args.config, args.scheduler_name)
-    for setting in settings.no_effect:
-        note(f"{args.config}: no effect: {setting}")
-    if settings.config.extenders:
-        note(f"{args.config}: no effect: extenders (a simulation calls none)")
-    queues = load_queues(args.queues) if args.queues else None
-    for setting in queues.no_effect if queues else ():
-        note(f"{args.queues}: no effect: {setting}")
-    manifests = Manifests(documents_in(args.paths))
-    if manifests.ignored:
-        note(f"ignored: {', '.join(f'{count} {kind}' for kind, count in sorted(manifests.ignored.items()))}")
-    simulation = Simulation(manifests, settings, args.seed, queues, queue_flags.exempt_namespaces(args))
-    with _progress(len(simulation.scheduler.pending.entries)) as advance:
-        simulation.run(advance)
-    outcomes = list(simulation.outcomes.values())
-    states = survey(simulation.ledger) if simulation.ledger else []
+    gc.disable()
+    try:
+        replays = _replays(args)
+    finally:
+        gc.enable()
+    first, *others = replays.values()
+    if args.output == "json":
+        compared = {"compared": as_object(others[0])} if others else {}
+        sys.stdout.buffer.write(msgspec.json.encode(as_object(first) | compared) + b"\n")
+    elif others:
+        print_comparison(replays)
+    else:
+        print_replay(first)
+    if args.report:
+        _write_report(args.report, replays)
+    statuses = {each.status for replay in replays.values() for each in replay.simulation.outcomes.values()}
+    return _PODS_WAIT if args.fail_on_pending and statuses & {"waiting", "failed"} else 0
+
+
+def _replays(args: argparse.Namespace) -> dict[str, Replay]:
+    """By the names of their configurations."""
+    given = inputs.Inputs(args, live=args.from_cluster)
+    manifests = given.read(args.paths)
+    for caveat in manifests.caveats:
+        note(caveat)
+    _change_nodes(manifests, args)
+    setup = given.setup(manifests, guesses_schedulers=args.from_cluster)
+    setups = _compared(setup, args) if args.compare else {"": setup}
+    replays = {name: Replay(manifests, each) for name, each in setups.items()}
+    _note_idle(manifests, next(iter(replays.values())))
+    for replay in replays.values():
+        _run(replay)
+    return replays
+
+
+def _compared(setup: Setup, args: argparse.Namespace) -> dict[str, Setup]:
+    kinds = [each.decode(dict[str, object]).get("kind") for each in read_file(args.compare, 16 << 20)]
+    if kinds in ([None], ["ConfigMap"]):
+        name = args.queues or args.queues_configmap or "no queues"
+        other = dataclasses.replace(setup, queues=inputs.queues_at(args.compare))
+    elif kinds == [KIND]:
+        name = args.config or "default"
+        other = dataclasses.replace(setup, settings=inputs.settings_in(args.compare, args.scheduler_name))
+    else:
+        raise InputError(f"{args.compare}: expected one {KIND}, or a queue file")
+    return {str(name): setup, f"{args.compare}{' again' * (name == args.compare)}": other}
+
+
+def _change_nodes(manifests: Manifests, args: argparse.Namespace) -> None:
+    for name, number in args.add_nodes:
+        with at("--add-nodes"):
+            nodes.add_nodes(manifests, name, number)
+    for name in args.drain:
+        with at("--drain"):
+            moved = nodes.drain(manifests, name)
+        if bare := [pod.metadata.key for pod in moved if not pod.metadata.controller]:
+            note(f"a real drain of {name} would lose {listed(bare)}, which no controller makes again")
+
+
+def _note_idle(manifests: Manifests, replay: Replay) -> None:
+    for fault in replay.loader.skipped:
+        note(f"left out: {fault}")
+    given = [each.object for each in manifests.all if not each.stored]
+    if kinds := {
+        type(e).__name__ for e in given if not isinstance(e, api.Pod | Workload) and times_in(e.metadata)
+    }:
+        note(f"no effect: {ARRIVES_AFTER} and {RUNS_FOR} on a {listed(sorted(kinds), last='or')}")
+    if manifests.is_live and (idle := [e.key for e in given if replay.loader.controllers.is_idle(e)]):
+        note(f"no effect: {counted(len(idle), 'workload')} with pods in the cluster already: {listed(idle)}")
+
+
+def _run(replay: Replay) -> None:
+    simulation = replay.simulation
+    if replay.timed:
+        with progress("Replaying", replay.pods) as advance:
+            replay.run(lambda: advance(replay.arrived))
+    else:
+        with progress("Scheduling", len(simulation.scheduler.pending.entries)) as advance:
+            simulation.on_decision = lambda: advance(simulation.decisions)
+            replay.run()
     if simulation.ledger and (warning := unsigned_warning(simulation.ledger)):
         note(warning)
-    if args.output == "json":
-        sys.stdout.buffer.write(as_json(outcomes, {"queues": as_objects(states)} if states else {}))
-    else:
-        if states:
-            print_queues(states)
-            print()
-        print_table(outcomes, simulation.scheduler.cluster.nodes.count)
-    return 0
 
 
-def documents_in(paths: list[str]) -> Iterator[Document]:
-    for path in paths:
-        yield from read_stream("<stdin>", sys.stdin.buffer) if path == "-" else documents_at(Path(path))
-
-
-@contextmanager
-def _progress(pods: int) -> Iterator[Callable[[], None]]:
-    """A line on standard error, rewritten in place on a terminal and printed ten times elsewhere."""
-    on_terminal, tried = sys.stderr.isatty(), 0
-    every = pods // (100 if on_terminal else 10) if pods >= _LONG_RUN else 0
-
-    def advance() -> None:
-        nonlocal tried
-        tried += 1
-        if every and tried % every == 0 and tried <= pods:
-            print(
-                f"Scheduling: {tried:,} of {pods:,} pods",
-                end="\r" if on_terminal else "\n",
-                file=sys.stderr,
-                flush=True,
-            )
+def _write_report(path: Path, replays: dict[str, Replay]) -> None:
+    from berth.web.report import report
 
     try:
-        yield advance
-    finally:
-        if every and on_terminal:
-            print("\x1b[K", end="", file=sys.stderr, flush=True)
+        path.write_text(report(replays), encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    note(f"wrote {path}")
+
+
+def _node_count(text: str) -> tuple[str, int]:
+    if not (parts := re.fullmatch(r"(.+)=([0-9]{1,9})", text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not NODE=N, such as gpu-1=4")
+    return parts[1], int(parts[2])

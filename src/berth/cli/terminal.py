@@ -18,10 +18,6 @@ def note(text: str) -> None:
     print(f"berth: {printable(text)}", file=sys.stderr)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 class Parser(argparse.ArgumentParser):
     """Reads flags as Kubernetes' programs do: never abbreviated, and with `_` the same as `-`."""
 

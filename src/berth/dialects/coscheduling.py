@@ -9,7 +9,7 @@ from berth.model.resources import amounts_of
 LABEL = "scheduling.x-k8s.io/pod-group"
 
 
-class _Spec(Wire):
+class PodGroupSpec(Wire):
     min_member: int = 1
     min_resources: api.ResourceList = {}
     schedule_timeout_seconds: int | None = None
@@ -23,7 +23,7 @@ class _Status(Wire):
 
 
 class PodGroup(GangDefinition):
-    spec: _Spec = _Spec()
+    spec: PodGroupSpec = PodGroupSpec()
     status: _Status = _Status()
 
     def gang(self) -> GangSpec:

@@ -2,26 +2,30 @@
 
 from collections.abc import Iterable
 
+import msgspec
 import uvloop
 
 from berth.live.client import ApiError, Client, RateLimit
 from berth.live.kubeconfig import Target
-from berth.live.watches import Watcher
-from berth.model.base import ApiObject, InputError
+from berth.live.watches import Watcher, why_absent
+from berth.model.base import InputError
 from berth.model.kinds import Kind
+from berth.simulate.manifests import Snapshot
 
 
-def read_cluster(target: Target, kinds: Iterable[Kind]) -> list[ApiObject]:
+def read_cluster(target: Target, kinds: Iterable[Kind]) -> Snapshot:
     """The objects of each kind in turn. One that cannot be read is left out."""
     return uvloop.run(_read(target, kinds))
 
 
-async def _read(target: Target, kinds: Iterable[Kind]) -> list[ApiObject]:
-    objects = []
+async def _read(target: Target, kinds: Iterable[Kind]) -> Snapshot:
+    snapshot = Snapshot()
     async with Client(target, RateLimit()) as client:
         for kind in kinds:
             try:
-                objects += [found async for found, whole in Watcher(client, kind).objects() if whole]
-            except ApiError as error:
-                raise InputError(f"{target.cluster.server}: cannot list {kind.plural}: {error}") from None
-    return objects
+                snapshot.objects += [found async for found, whole in Watcher(client, kind).objects() if whole]
+            except (ApiError, msgspec.DecodeError) as error:
+                if not (isinstance(error, ApiError) and (why := why_absent(kind, error))):
+                    raise InputError(f"{target.cluster.server}: cannot list {kind.plural}: {error}") from None
+                snapshot.unreadable[kind] = why
+    return snapshot

@@ -15,7 +15,7 @@ from berth.engine.changes import Change, Deleted, Listed, Updated
 from berth.live import logs
 from berth.live.client import ApiError, Client, Status
 from berth.model.base import ApiObject, Wire
-from berth.model.kinds import Kind
+from berth.model.kinds import NO_RIGHTS, Kind
 
 _PAGE_SIZE = 1000
 # The server is asked to end each watch this soon, so that one which hangs in silence is noticed.
@@ -45,6 +45,14 @@ class _Event(Wire):
 
 
 _decode_event = msgspec.json.Decoder(_Event).decode
+
+
+def why_absent(kind: Kind, error: ApiError) -> str:
+    """Empty unless the error is one that Berth goes on after, without the kind."""
+    resource = f"{kind.plural} in {kind.api_version}"
+    if error.code == 404 and kind.optional:
+        return f"the cluster does not serve {resource}"
+    return f"{NO_RIGHTS} {resource}" if error.code == 403 and kind.needs_extra_rights else ""
 
 
 class Watcher:
@@ -86,12 +94,10 @@ class Watcher:
                     trouble.ended()
             except (ApiError, msgspec.DecodeError) as fault:
                 error = fault if isinstance(fault, ApiError) else ApiError(0, f"malformed reply: {fault}")
-                if (error.code == 404 and self.kind.optional) or (
-                    error.code == 403 and self.kind.needs_extra_rights
-                ):
+                if why := why_absent(self.kind, error):
                     refusals += 1
                     if not self._size or refusals > _PASSING_REFUSALS:
-                        await self._wait_until_served(error, deliver)
+                        await self._wait_until_served(why, deliver)
                         continue
                 self.current = False
                 failures += 1
@@ -118,13 +124,7 @@ class Watcher:
         while self._awaiting and self._awaiting[0][0] <= self._delivered:
             heapq.heappop(self._awaiting)[2]()
 
-    async def _wait_until_served(self, error: ApiError, deliver: Callable[[Change], None]) -> None:
-        resource = f"{self.kind.plural} in {self.kind.api_version}"
-        why = (
-            f"the cluster does not serve {resource}"
-            if error.code == 404
-            else f"Berth may not list and watch {resource}"
-        )
+    async def _wait_until_served(self, why: str, deliver: Callable[[Change], None]) -> None:
         if why != self._absent:
             logs.info(0, "Going on without a kind", kind=self.kind.name, why=why)
         deliver(Listed(self.kind.type, set(), why))

@@ -36,6 +36,11 @@ class Setting(Struct, rename="camel", frozen=True, omit_defaults=True):
 
 
 @dataclass_transform(frozen_default=True)
+class Result(Struct, rename="camel", frozen=True):
+    """Part of a command's JSON output. Programs read it, so a field is never renamed or dropped."""
+
+
+@dataclass_transform(frozen_default=True)
 class Value(Struct, frozen=True, gc=False, cache_hash=True):
     """An immutable value that can key a cache."""
 

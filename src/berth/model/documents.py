@@ -4,7 +4,7 @@ import contextlib
 import difflib
 import json
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from io import BufferedIOBase
 from pathlib import Path
@@ -105,9 +105,13 @@ def convert_strictly(data: object, into: type[T], path: str = "") -> T:
         raise InputError(_explained(error, path)) from None
 
 
-def suggestion(word: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(word, known, 1)
-    return f"; did you mean {close[0]!r}?" if close else ""
+def closest(word: str, known: Iterable[str]) -> str:
+    """What a misspelt word may have meant; empty if nothing is near."""
+    return next(iter(difflib.get_close_matches(word, sorted(set(known) - {word}), 1)), "")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    return f"; did you mean {close!r}?" if (close := closest(word, known)) else ""
 
 
 def _check_fields(data: object, expected: msgspec.inspect.Type, path: str) -> None:

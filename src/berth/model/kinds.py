@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from berth.model import api, devices, storage
 from berth.model.base import ApiObject
 
+#: How the reason for going on without a kind begins, if the cluster does serve it.
+NO_RIGHTS = "Berth may not list and watch"
+
 
 @dataclass(frozen=True)
 class Kind:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from enum import Enum
+from typing import Literal
 
 from berth.model.base import Value
 from berth.model.resources import Amounts
@@ -10,6 +11,9 @@ from berth.model.resources import Amounts
 ROOT, EVERYONE = "root", "*"
 QUEUE_NAME = re.compile(r"[a-zA-Z0-9_:#/@-]{1,64}")
 MAX_QUEUE_DEPTH = 32
+
+#: Whom a limit within a queue is for, by name or EVERYONE.
+Holder = tuple[Literal["user", "group"], str]
 
 
 class Submission(Value):

@@ -66,6 +66,19 @@ def shown(resource: str, amount: int) -> str:
     return f"{amount // size}{suffix}"
 
 
+def roughly(resource: str, amount: float) -> str:
+    """Short enough to read at a glance."""
+    exact = shown(resource, round(amount))
+    if len(exact) <= 6 or not (is_in_bytes(resource) or resource == CPU):
+        return exact
+    if resource == CPU:
+        return f"{amount / 1000:,.1f}"
+    size, suffix = max(
+        [each for each in _BYTE_UNITS if each[1].endswith("i") and each[0] <= amount], default=(1, "")
+    )
+    return f"{amount / size:,.1f}{suffix}"
+
+
 def pod_requests(spec: api.PodSpec, status: api.PodStatus) -> Requests:
     pod_level = {name: n for name, n in _milli(spec.resources.requests).items() if is_pod_level(name)}
     overhead = _milli(spec.overhead)

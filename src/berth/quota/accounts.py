@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 
-from berth.model.queues import Bounds, Enrolment, QueueSpec, Submission
+from berth.model.queues import Bounds, Enrolment, Holder, QueueSpec, Submission
 from berth.model.resources import Amounts, Requests
 from berth.model.shape import Shape
 from berth.state.charges import Charge
@@ -19,8 +19,10 @@ def add(totals: Totals, amounts: Iterable[tuple[str, int]], sign: int) -> None:
 
 
 class Account:
-    def __init__(self, title: str, queue: "Queue", bounds: Bounds) -> None:
+    def __init__(self, title: str, queue: "Queue", bounds: Bounds, holder: Holder | None = None) -> None:
         self.title = title
+        #: The entry of the queue's limits that it is for. None for the queue itself.
+        self.holder = holder
         self.queue = queue
         self.bounds = bounds
         #: By placed pods and by holds. The two kinds after it are parts of it.

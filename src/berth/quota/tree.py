@@ -6,6 +6,7 @@ from berth.model.queues import (
     EVERYONE,
     ROOT,
     Bounds,
+    Holder,
     NamespaceTerms,
     QueueConfig,
     QueueSpec,
@@ -97,12 +98,14 @@ def _accounts(leaf: Queue, who: Submission) -> Iterator[Account]:
     for queue in leaf.lineage:
         yield queue
         users = queue.spec.user_limits
-        for subject, bounds in (
-            (f"user {who.user}", users.get(who.user) or users.get(EVERYONE)),
-            (f"group {group}", queue.spec.group_limits.get(group)),
-        ):
+        user = who.user if who.user in users else EVERYONE
+        limits: tuple[tuple[str, Holder, Bounds | None], ...] = (
+            (f"user {who.user}", ("user", user), users.get(user)),
+            (f"group {group}", ("group", group), queue.spec.group_limits.get(group)),
+        )
+        for subject, holder, bounds in limits:
             if bounds:
                 title = f"the limit of {subject} in {queue.title}"
                 if title not in queue.subaccounts:
-                    queue.subaccounts[title] = Account(title, queue, bounds)
+                    queue.subaccounts[title] = Account(title, queue, bounds, holder)
                 yield queue.subaccounts[title]

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from berth.engine.changes import Change, Deleted, Updated
 from berth.model import api, devices
 from berth.model.base import ApiObject, Metadata, OwnerReference
 from berth.model.devices import ClaimStatus, Consumer, ResourceClaim
@@ -33,9 +32,15 @@ def admit_claim(claim: ResourceClaim) -> ResourceClaim:
 
 
 class ClaimControllers:
-    def __init__(self, manifests: Manifests, cluster: Cluster, apply: Callable[[Change], None]) -> None:
+    def __init__(
+        self,
+        manifests: Manifests,
+        cluster: Cluster,
+        store: Callable[[ApiObject], None],
+        delete: Callable[[type[ApiObject], str], None],
+    ) -> None:
         self._ledger, self._storage = cluster.devices, cluster.storage
-        self._apply = apply
+        self._store, self._delete = store, delete
         self._templates = {each.key: each for each in manifests.of(ResourceClaimTemplate)}
         self.volumes = VolumeControllers(manifests, cluster, self._store)
 
@@ -77,7 +82,7 @@ class ClaimControllers:
             case ReleaseClaim():
                 self._release(self._ledger.claims[step.claim.key], pod)
             case DeleteClaim():
-                self._apply(Deleted(ResourceClaim, step.claim.key))
+                self._delete(ResourceClaim, step.claim.key)
 
     def pod_left(self, pod: Pod) -> None:
         named = [claim for name in pod.shape.claims.devices if (claim := self._ledger.claims.get(name.key))]
@@ -89,9 +94,6 @@ class ClaimControllers:
         self._store(
             replace(claim, status=ClaimStatus(claim.status.allocation, others) if others else ClaimStatus())
         )
-
-    def _store(self, changed: ApiObject) -> None:
-        self._apply(Updated(changed))
 
 
 def _owned(namespace: str, pod_name: str, purpose: str) -> Metadata:

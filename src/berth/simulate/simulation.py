@@ -1,154 +1,231 @@
-"""Feeds manifests to the core, and plays the cluster's part in what it decides."""
+"""Runs the core with no cluster, and plays the API server's part in what it decides."""
 
 import dataclasses
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Literal, TypeVar, cast
 
 from msgspec.structs import replace
 
 from berth.config.settings import Settings
-from berth.dialects.coscheduling import FinishedMember, PodGroup, gang_key
-from berth.dialects.yunikorn.metadata import PriorityClass
-from berth.engine.actions import Action, Bind, Evict, Prepare, Report, SkipDeleting
+from berth.dialects.coscheduling import FinishedMember, gang_key
+from berth.engine.actions import Action, Bind, ClearNomination, Evict, Fail, Prepare, Report, SkipDeleting
 from berth.engine.changes import Change, Deleted, EvictionEnded, Prepared, QueuesConfigured, Updated
 from berth.engine.queue import Timing
 from berth.engine.scheduler import Scheduler
 from berth.model import api
-from berth.model.base import ApiObject, InputError, Metadata
-from berth.model.devices import ResourceClaim
-from berth.model.gangs import is_pause_pod
-from berth.model.kinds import KIND_OF
+from berth.model.base import ApiObject
 from berth.model.pod import Pod
 from berth.model.queues import QueueConfig
 from berth.model.shape import DEFAULT_SCHEDULER
-from berth.model.storage import PersistentVolume, PersistentVolumeClaim
 from berth.quota.ledger import Ledger
-from berth.simulate import budgets, objects
-from berth.simulate.admission import Admission, admit_namespace, admit_node
-from berth.simulate.claims import ClaimControllers, admit_claim
-from berth.simulate.manifests import Manifest, Manifests
-from berth.simulate.objects import DaemonSet, PodDisruptionBudget, Workload
-from berth.simulate.volumes import admit_volume
-from berth.simulate.workloads import Controllers
+from berth.simulate import budgets
+from berth.simulate.claims import ClaimControllers
+from berth.simulate.manifests import Manifests
 
-Status = Literal["running", "scheduled", "waiting", "preempted"]
+T = TypeVar("T", bound=ApiObject)
+
+Status = Literal["running", "scheduled", "waiting", "preempted", "finished", "failed"]
+
+
+@dataclass(frozen=True)
+class Setup:
+    settings: Settings
+    queues: QueueConfig | None = None
+    exempt_namespaces: Sequence[str] = ()
+    seed: int = 0
+    #: When the simulation begins, in seconds since the epoch.
+    now: float = 0
 
 
 @dataclass(slots=True)
 class Outcome:
+    #: As it was given.
     pod: api.Pod
     #: `running` is for a pod that was on its node in the input.
     status: Status
     node: str | None
     reason: str | None
+    #: The key of the pod that it was evicted for.
+    preemptor: str = ""
+
+
+@dataclass
+class Journal:
+    """What has been touched, as it was before. None stands for what did not exist."""
+
+    queues: QueueConfig | None
+    pods: dict[str, Outcome | None] = field(default_factory=dict)
+    objects: dict[tuple[type[ApiObject], str], ApiObject | None] = field(default_factory=dict)
 
 
 class Simulation:
-    def __init__(
-        self,
-        manifests: Manifests,
-        settings: Settings,
-        seed: int,
-        queues: QueueConfig | None = None,
-        exempt_namespaces: Sequence[str] = (),
-    ) -> None:
+    def __init__(self, manifests: Manifests, setup: Setup, timed: bool = False) -> None:
+        """It starts empty. Only a `timed` one reserves room for starving gangs, and lets gangs time out."""
+        config = setup.settings.config
         self._timing = Timing(
-            settings.config.pod_initial_backoff_seconds,
-            settings.config.pod_max_backoff_seconds,
-            reserve_after=0,
-            gangs_time_out=False,
+            config.pod_initial_backoff_seconds,
+            config.pod_max_backoff_seconds,
+            sweep_interval=math.inf,
+            reserve_after=Timing.reserve_after if timed else 0,
+            gangs_time_out=timed,
         )
-        self.ledger = Ledger(exempt_namespaces) if queues else None
+        self.ledger = Ledger(setup.exempt_namespaces) if setup.queues else None
         self.scheduler = Scheduler(
-            [dataclasses.replace(each, extenders=()) for each in settings.profiles],
+            [dataclasses.replace(each, extenders=()) for each in setup.settings.profiles],
             self._timing,
-            seed,
+            setup.seed,
             ledger=self.ledger,
         )
-        #: By UID, in the order of the input.
+        self.cluster = self.scheduler.cluster
+        self.now = setup.now
+        self.decisions = 0
+        #: By UID, in order of arrival.
         self.outcomes: dict[str, Outcome] = {}
-        self._budgets: dict[str, api.PodDisruptionBudget] = {}
-        self._now = 0.0
-        self._claims = ClaimControllers(manifests, self.scheduler.cluster, self._apply)
-        if queues:
-            self._apply(QueuesConfigured(queues))
-        self._load(manifests)
+        #: Told of each decision, and of each pod that comes or changes its status.
+        self.on_decision: Callable[[], None] = lambda: None
+        self.on_move: Callable[[Outcome], None] = lambda _: None
+        self.claims = ClaimControllers(manifests, self.cluster, self.store, self.delete)
+        self._objects: dict[type[ApiObject], dict[str, ApiObject]] = defaultdict(dict)
+        self._journal: Journal | None = None
+        self._starving = ""
+        self._timed = timed
+        if setup.queues:
+            self.configure(setup.queues)
 
-    def run(self, on_attempt: Callable[[], None] = lambda: None) -> None:
-        self._settle(on_attempt)
-        cluster, quotas = self.scheduler.cluster, self.scheduler.quotas
-        while cluster.doomed or (quotas and quotas.next_due() < math.inf):
-            if quotas and not cluster.doomed:
-                # Queues wait out their delays before they take room back.
-                self._now = max(self._now, quotas.next_due())
-            # Victims that were already terminating get no eviction, and leave by themselves.
-            for uid in sorted(cluster.doomed):
-                self._evict(cluster.placed[uid].pods[uid], "terminated, and its room was needed")
-            self._settle(on_attempt)
-        # Every waiting pod is tried once more, so that its reason describes the final state.
-        self._now += self._timing.max_unschedulable + self._timing.sweep_interval
-        self._settle(lambda: None)
+    def all(self, kind: type[T]) -> dict[str, T]:
+        """By key. Pods are in `outcomes`."""
+        return cast(dict[str, T], self._objects[kind])
 
-    def _load(self, manifests: Manifests) -> None:
-        admission = Admission(manifests)
-        named = {each.object.metadata.namespace for each in manifests.all} - {""}
-        for name in sorted(named):
-            self._apply(Updated(admit_namespace(api.Namespace(Metadata(name=name)))))
-        for manifest in manifests.all:
-            if isinstance(manifest.object, api.Node):
-                with manifest.blamed():
-                    self._apply(Updated(admit_node(manifest.object)))
-        controllers = Controllers(manifests, admission, self.scheduler.cluster)
-        for manifest in sorted(manifests.all, key=_loading_order):
-            try:
-                for made in self._admitted(manifest.object, admission, controllers):
-                    self._create(made)
-            except InputError as error:
-                raise manifest.fault(str(error)) from None
-
-    def _admitted(
-        self, given: ApiObject, admission: Admission, controllers: Controllers
-    ) -> Iterator[ApiObject]:
-        match given:
-            case api.Pod() if is_pause_pod(given):
-                pass
-            case objects.PriorityClass():
-                yield PriorityClass(given.metadata)
-            case api.Pod():
-                if not given.status.finished:
-                    yield replace(given, spec=admission.admit(given.metadata, given.spec))
-                elif gang_key(given.metadata):
-                    yield FinishedMember.of(given)
-            case PodGroup():
-                given.gang()
-                yield given
-            case Workload():
-                yield from controllers.expand(given)
-            case api.Namespace():
-                yield admit_namespace(given)
-            case PodDisruptionBudget():
-                self._budgets[given.key] = budgets.with_status(given, self.scheduler.cluster)
-                yield self._budgets[given.key]
-            case PersistentVolume():
-                yield admit_volume(given)
-            case ResourceClaim():
-                yield admit_claim(given)
-            case _ if type(given) in KIND_OF and not isinstance(given, api.Node):
-                yield given
-
-    def _create(self, made: ApiObject) -> None:
-        if isinstance(made, PersistentVolumeClaim):
-            self._claims.volumes.create(made)
-            return
-        if isinstance(made, api.Pod):
-            made = self._claims.with_claims(made)
-            node = made.spec.node_name
-            self.outcomes[made.key] = Outcome(
-                made, "running" if node else "waiting", node or None, None if node else self._untried(made)
+    def store(self, given: ApiObject) -> None:
+        """A pod must be new, or have been deleted."""
+        if isinstance(given, api.Pod):
+            self._touch(given.key)
+            self.apply(Updated(given))
+            node = given.spec.node_name
+            outcome = self.outcomes[given.key] = Outcome(
+                given,
+                "running" if node else "waiting",
+                node or None,
+                None if node else self._untried(given),
             )
-        self._apply(Updated(made))
+            self.on_move(outcome)
+        else:
+            self._touch_object(type(given), given.key)
+            self.apply(Updated(given))
+            self._objects[type(given)][given.key] = given
+
+    def delete(self, kind: type[ApiObject], key: str) -> None:
+        if kind is api.Pod:
+            self._touch(key)
+            self.outcomes.pop(key, None)
+        else:
+            self._touch_object(kind, key)
+            self._objects[kind].pop(key, None)
+        self.apply(Deleted(kind, key))
+
+    def configure(self, queues: QueueConfig) -> None:
+        self.apply(QueuesConfigured(queues))
+
+    def apply(self, change: Change) -> None:
+        for action in self.scheduler.apply(change, self.now):
+            self._perform(action)
+
+    def reserve_for(self, gang: str) -> None:
+        """Keeps room for a gang as if it had starved, for as long as it waits."""
+        self._starving = gang
+        self.scheduler.gangs.reserve_at_once(gang, self.now)
+
+    def end(self, uid: str, status: Status, reason: str | None = None) -> None:
+        """A pod leaves at once."""
+        self._touch(uid)
+        outcome, host = self.outcomes[uid], self.cluster.placed.get(uid)
+        pod = host.pods[uid] if host else None
+        if status == "finished" and gang_key(outcome.pod.metadata):
+            self.store(FinishedMember.of(replace(outcome.pod, status=api.PodStatus("Succeeded"))))
+        self.apply(Deleted(api.Pod, uid))
+        if pod:
+            self.claims.pod_left(pod)
+        outcome.status, outcome.reason = status, reason
+        outcome.node = outcome.node if status == "finished" else None
+        self.on_move(outcome)
+
+    def settle(self) -> None:
+        """Makes every decision that is due now."""
+        while True:
+            while decision := self.scheduler.step(self.now):
+                if decision.fault:
+                    raise decision.fault
+                for action in decision.actions:
+                    self._perform(action)
+                self.decisions += 1
+                self.on_decision()
+            # Victims that were already terminating get no eviction, and leave by themselves.
+            leaving = sorted(uid for uid in self.cluster.doomed if uid in self.outcomes)
+            if not leaving:
+                return
+            for uid in leaving:
+                self._evict(self.cluster.placed[uid].pods[uid], "terminated, and its room was needed")
+
+    def run(self) -> None:
+        """Settles, and lets queues wait out their delays before they take room back."""
+        self.settle()
+        while (quotas := self.scheduler.quotas) and quotas.next_due() < math.inf:
+            self.now = max(self.now, quotas.next_due())
+            self.settle()
+
+    def conclude(self) -> None:
+        """Runs, and tries every waiting pod once more, so that its reason describes the final state."""
+        self.run()
+        self.now += self._timing.max_unschedulable
+        self.scheduler.pending.sweep(self.now)
+        self.run()
+
+    @contextmanager
+    def what_if(self) -> Iterator[Journal]:
+        """Afterwards, every object is as it was and every pod where it was."""
+        journal = self._journal = Journal(self.ledger.tree.config if self.ledger else None)
+        # Past every backoff, so that waiting pods wake in their true order.
+        self.now += self._timing.max_backoff
+        try:
+            yield journal
+        finally:
+            self._journal = None
+            self._restore(journal)
+
+    def _restore(self, journal: Journal) -> None:
+        gangs = self.scheduler.gangs
+        for uid in journal.pods:
+            self.delete(api.Pod, uid)
+        # A gang's placeholders must go with its members, or they would keep the room that they found.
+        gangs.tend(self.now)
+        for (kind, key), before in reversed(journal.objects.items()):
+            if before:
+                self.store(before)
+            else:
+                self.delete(kind, key)
+        if self.ledger and journal.queues and self.ledger.tree.config is not journal.queues:
+            self.configure(journal.queues)
+        for outcome in sorted(filter(None, journal.pods.values()), key=lambda each: not each.node):
+            self.outcomes[outcome.pod.key] = outcome
+            if outcome.status in ("running", "scheduled", "waiting"):
+                spec = replace(outcome.pod.spec, node_name=outcome.node or "")
+                self.apply(Updated(replace(outcome.pod, spec=spec)))
+        gangs.reserve_at_once(self._starving, self.now)
+        self.settle()
+
+    def _touch(self, uid: str) -> None:
+        if self._journal and uid not in self._journal.pods:
+            before = self.outcomes.get(uid)
+            self._journal.pods[uid] = dataclasses.replace(before) if before else None
+
+    def _touch_object(self, kind: type[ApiObject], key: str) -> None:
+        if self._journal:
+            self._journal.objects.setdefault((kind, key), self._objects[kind].get(key))
 
     def _untried(self, pod: api.Pod) -> str:
         """The reason that stands if the scheduler never tries the pod."""
@@ -158,57 +235,42 @@ class Simulation:
         gates = pod.spec.scheduling_gates
         return f"waiting for scheduling gates: [{' '.join(gate.name for gate in gates)}]" if gates else ""
 
-    def _settle(self, on_attempt: Callable[[], None]) -> None:
-        while decision := self.scheduler.step(self._now):
-            if decision.fault:
-                raise decision.fault
-            for action in decision.actions:
-                self._perform(action)
-            on_attempt()
-
-    def _apply(self, change: Change) -> None:
-        for action in self.scheduler.apply(change, self._now):
-            self._perform(action)
-
     def _perform(self, action: Action) -> None:
         match action:
             case Bind(pod, node):
-                outcome = self.outcomes[pod.uid]
-                outcome.status, outcome.node, outcome.reason = "scheduled", node, None
+                self._bind(pod.uid, node)
             case Prepare(pod, steps):
                 for step in steps:
-                    self._claims.write(pod, step)
-                self._apply(Prepared(action))
+                    self.claims.write(pod, step)
+                self.apply(Prepared(action))
             case Report(pod):
+                self._touch(pod.uid)
                 self.outcomes[pod.uid].reason = action.message
+            case ClearNomination(pod):
+                self._touch(pod.uid)
             case SkipDeleting(pod):
                 self.outcomes[pod.uid].reason = "the pod is being deleted"
+            case Fail(pod, _, message):
+                self.end(pod.uid, "failed", message)
             case Evict(preemptor, _, victims):
                 for victim in victims:
-                    self._evict(
-                        victim, f"preempted by {preemptor.key} on node {self.outcomes[victim.uid].node}"
-                    )
-                self._apply(EvictionEnded(preemptor.uid))
+                    where = self.outcomes[victim.uid].node
+                    self._evict(victim, f"preempted by {preemptor.key} on node {where}")
+                    self.outcomes[victim.uid].preemptor = preemptor.key
+                self.apply(EvictionEnded(preemptor.uid))
+
+    def _bind(self, uid: str, node: str) -> None:
+        self._touch(uid)
+        outcome = self.outcomes[uid]
+        outcome.status, outcome.node, outcome.reason = "scheduled", node, None
+        self.on_move(outcome)
+        if self._timed:
+            # Over time it matters when a pod started: the newest victims go first, and gangs time out.
+            pod, started = outcome.pod, datetime.fromtimestamp(self.now, UTC)
+            status = replace(pod.status, phase="Running", start_time=started)
+            self.apply(Updated(api.Pod(pod.metadata, replace(pod.spec, node_name=node), status)))
 
     def _evict(self, victim: Pod, reason: str) -> None:
-        for budget in self.scheduler.cluster.budgets.spent_by(victim):
-            self._budgets[budget.key] = budgets.after_disruption(self._budgets[budget.key])
-            self._apply(Updated(self._budgets[budget.key]))
-        self._apply(Deleted(api.Pod, victim.uid))
-        self._claims.pod_left(victim)
-        outcome = self.outcomes[victim.uid]
-        outcome.status, outcome.node, outcome.reason = "preempted", None, reason
-
-
-def _loading_order(manifest: Manifest) -> int:
-    """Claims bind to what exists, daemons reach a node before other pods, and budgets count all pods."""
-    match manifest.object:
-        case PersistentVolumeClaim(spec=spec):
-            return 1 if spec.volume_name else 2
-        case DaemonSet():
-            return 3
-        case api.Pod() | Workload():
-            return 4
-        case PodDisruptionBudget():
-            return 5
-    return 0
+        for budget in self.cluster.budgets.spent_by(victim):
+            self.store(budgets.after_disruption(self.all(api.PodDisruptionBudget)[budget.key]))
+        self.end(victim.uid, "preempted", reason)

@@ -13,6 +13,7 @@ from berth.plugins.taint_toleration import HARD_EFFECTS, untolerated
 from berth.simulate.admission import Admission
 from berth.simulate.manifests import Manifests
 from berth.simulate.objects import DaemonSet, Deployment, Job, ReplicaSet, StatefulSet, Workload
+from berth.simulate.times import RUNS_FOR, times_in
 from berth.simulate.validation import check_selector
 from berth.state.cluster import Cluster
 from berth.state.selection import Selection
@@ -48,11 +49,13 @@ class Controllers:
                     self._active.add(
                         (made.metadata.namespace, "Deployment", owner.name.removesuffix(f"-{suffix}"))
                     )
+        #: For each Job, the indexes of the pods that it makes as earlier ones succeed.
+        self._later: dict[str, Iterator[int]] = {}
         asked = 0
         for manifest in manifests.all:
             if isinstance(manifest.object, Workload) and not self._is_active(manifest.object):
                 with manifest.blamed():
-                    asked += self._count(manifest.object)
+                    asked += self._count(manifest.object) + self._successors(manifest.object)
                     if asked > MAX_PODS:
                         raise InputError(f"takes the workloads past the limit of {MAX_PODS:,} pods")
 
@@ -72,7 +75,10 @@ class Controllers:
             yield from self._daemons(workload)
             return
         first = workload.spec.ordinals.start
-        for index in range(first, first + self._count(workload)):
+        stop = first + self._count(workload)
+        if isinstance(workload, Job):
+            self._later[workload.key] = iter(range(stop, stop + self._successors(workload)))
+        for index in range(first, stop):
             spec = workload.spec.template.spec
             for template in workload.spec.volume_claim_templates:
                 claim = _stateful_claim(template, workload.metadata, index)
@@ -85,6 +91,23 @@ class Controllers:
                     spec, volumes=(*[each for each in spec.volumes if each.name != mount.name], mount)
                 )
             yield self._pod(workload, str(index), spec)
+
+    def after_success(self, owner: ApiObject) -> api.Pod | None:
+        """The pod that a Job makes next, if it has completions left."""
+        if not isinstance(owner, Job) or (index := next(self._later[owner.key], None)) is None:
+            return None
+        return self._pod(owner, str(index), owner.spec.template.spec)
+
+    def is_idle(self, given: ApiObject) -> bool:
+        """Whether it is a workload that makes no pods, because the input has some of its own."""
+        return isinstance(given, Workload) and self._is_active(given)
+
+    def _successors(self, workload: Workload) -> int:
+        spec = workload.spec
+        ends = RUNS_FOR in times_in(workload.metadata) | times_in(spec.template.metadata)
+        if not (isinstance(workload, Job) and ends and (at_once := self._count(workload))):
+            return 0
+        return max((spec.completions or 0) - workload.status.succeeded - at_once, 0)
 
     def _is_active(self, workload: Workload) -> bool:
         return (workload.metadata.namespace, type(workload).__name__, workload.metadata.name) in self._active
@@ -148,7 +171,7 @@ class Controllers:
             namespace=owner.namespace,
             uid=uid,
             labels=labels,
-            annotations=template.annotations,
+            annotations=times_in(owner) | template.annotations,
             owner_references=(reference,),
         )
         return api.Pod(metadata, self._admission.admit(metadata, spec, "spec.template.spec"))

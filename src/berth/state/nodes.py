@@ -106,6 +106,9 @@ class NodeTable:
     def resource(self, name: str) -> ResourceColumns:
         return self._resources.get(name, self._no_resource)
 
+    def resource_names(self) -> list[str]:
+        return [name for name, columns in self._resources.items() if columns.allocatable.any()]
+
     def label(self, key: str) -> Categories[str]:
         column = self._labels.get(key)
         if column is None:

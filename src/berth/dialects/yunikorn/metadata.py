@@ -16,7 +16,8 @@ T = TypeVar("T")
 
 PREFIX = "yunikorn.apache.org/"
 USER_INFO = f"{PREFIX}user.info"
-_APP_ID, _QUEUE, _ALLOW_PREEMPTION = f"{PREFIX}app-id", f"{PREFIX}queue", f"{PREFIX}allow-preemption"
+_APP_ID, QUEUE, _ALLOW_PREEMPTION = f"{PREFIX}app-id", f"{PREFIX}queue", f"{PREFIX}allow-preemption"
+QUOTA, MAX_APPLICATIONS = f"{PREFIX}namespace.quota", f"{PREFIX}namespace.maxApps"
 _DEFAULT_USER = "nobody"
 
 
@@ -48,7 +49,7 @@ def application_id(pod: Metadata) -> str:
 
 def enrolment_of(pod: api.Pod, application: str) -> Enrolment:
     labels, notes = pod.metadata.labels, pod.metadata.annotations
-    queue = labels.get(_QUEUE) or notes.get(_QUEUE) or labels.get("queue", "")
+    queue = labels.get(QUEUE) or notes.get(QUEUE) or labels.get("queue", "")
     last_choice = {"true": False, "false": True}.get(notes.get(_ALLOW_PREEMPTION, ""))
     try:
         submission, fault = _submission(queue, notes.get(USER_INFO, "")), ""
@@ -65,12 +66,12 @@ def terms_of(namespace: Metadata) -> NamespaceTerms:
         with at(f"annotation {key}"):
             return tuple(sorted((dict.fromkeys(given, 0) | amounts_of(given)).items()))
 
-    with at(f"annotation {PREFIX}namespace.maxApps"):
-        applications = whole_number(notes.get(f"{PREFIX}namespace.maxApps", ""))
+    with at(f"annotation {MAX_APPLICATIONS}"):
+        applications = whole_number(notes.get(MAX_APPLICATIONS, ""))
     guaranteed = tuple([each for each in amounts(f"{PREFIX}namespace.guaranteed") if each[1]])
     return NamespaceTerms(
         notes.get(f"{PREFIX}parentqueue", ""),
-        Bounds(guaranteed, amounts(f"{PREFIX}namespace.quota"), applications),
+        Bounds(guaranteed, amounts(QUOTA), applications),
     )
 
 

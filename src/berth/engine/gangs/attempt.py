@@ -49,6 +49,20 @@ class Shortfall:
     remedy: tuple[Pod, Step] | None = None
 
 
+@dataclass(slots=True)
+class Rehearsal:
+    """How far a gang gets when its members are placed in turn."""
+
+    search: Search
+    #: How many members are placed, and how many must be, those that already run included.
+    fitting: int
+    needed: int
+    #: The others, the most constrained first.
+    left: list[Pod]
+    #: What the cluster as a whole has too little of.
+    lacking: str
+
+
 class Attempt:
     def __init__(
         self,
@@ -118,24 +132,30 @@ class Attempt:
                     return {seat.pod: seat.host.name for seat in cleared[0]}, cleared[1]
         return None
 
+    def rehearse(self) -> Rehearsal:
+        search, standing, lacking = self.search, len(self._standing), self._lacking()
+        # The roomiest domain says most about what is lacking.
+        options = self._confinements(evicting=False)
+        search.confinement = max(options, key=self._seats_within) if self._spec.required_topology else None
+        seated = {seat.pod for seat in search.in_turn(self._need, search.seat_best)}
+        left = [pod for kind in search.kinds for pod in kind if pod not in seated]
+        return Rehearsal(search, standing + len(seated), standing + self._need, left, lacking)
+
     def shortfall(self, wakes_for_one: bool = False) -> Shortfall:
         """With `wakes_for_one`, a gang of which nothing fits waits for room for any one member."""
         cluster, search, findings, hints = self._cluster, self.search, Findings(), self._hints()
         confined = self._spec.required_topology or self._spec.preferred_topology
-        # The roomiest domain says most about what is lacking.
-        options = self._confinements(evicting=False)
-        search.confinement = max(options, key=self._seats_within) if self._spec.required_topology else None
         with cluster.trial():
-            seated = {seat.pod for seat in search.in_turn(self._need, search.seat_best)}
-            left = [pod for kind in search.kinds for pod in kind if pod not in seated]
-            if len(seated) < self._need:
+            rehearsal = self.rehearse()
+            left, lacking = rehearsal.left, rehearsal.lacking
+            if rehearsal.fitting < rehearsal.needed:
                 filters = search.plan(left[0]).named_filters
                 if not findings.find_veto(filters, cluster):
                     findings.survey(filters, cluster, left[0], cluster.nodes.present.nonzero()[0])
         hints.extend(findings.hints)
-        lacking, remedy = self._lacking(), findings.remedy_for(left[0]) if left else None
-        fitting = max(len(seated), search.most_placed)
-        if len(seated) == self._need:
+        remedy = findings.remedy_for(left[0]) if left else None
+        fitting = max(rehearsal.fitting - len(self._standing), search.most_placed)
+        if rehearsal.fitting == rehearsal.needed:
             detail = f"its members fit, but {lacking or 'not in any order that was tried'}."
         else:
             why = (

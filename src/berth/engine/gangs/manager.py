@@ -1,7 +1,8 @@
 """Takes gangs through the scheduling queue, each as one unit."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from berth.engine.commits import Commits
 from berth.engine.counsel import Counsel
 from berth.engine.entry import Entry, Place
 from berth.engine.findings import Findings, Hints
-from berth.engine.gangs.attempt import Attempt, Shortfall
+from berth.engine.gangs.attempt import Attempt, Rehearsal, Shortfall
 from berth.engine.gangs.gang import Gang
 from berth.engine.gangs.latecomers import narrow_to_placeable
 from berth.engine.gangs.placeholders import Placeholders
@@ -86,7 +87,7 @@ class Gangs:
                 actions += self._requeue(gang, now)
         while self._incomplete and self._incomplete[key := next(iter(self._incomplete))] <= now:
             del self._incomplete[key]
-            if (gang := self.roster.gangs.get(key)) and (why := self._obstacle(gang)):
+            if (gang := self.roster.gangs.get(key)) and (why := self.obstacle(gang)):
                 actions += self._tell(gang, WAITING_FOR_GANG, why)
         if self.reservation.due <= now:
             firsts = [group.first for group in self._pending.room.groups.values()]
@@ -112,7 +113,7 @@ class Gangs:
             for each in members
             if (steps := self._commits.leftovers(each.pod))
         ]
-        if repairs or not members or self._obstacle(gang):
+        if repairs or not members or self.obstacle(gang):
             decision.actions = repairs
             self._pending.stop_waiting(entry, now)
             self._pending.stirred[gang.key] = None
@@ -191,7 +192,23 @@ class Gangs:
         with self._cluster.trial():
             return self._begin(self.roster.gangs[group.first.pod.shape.gang]).place() is not None
 
-    def _missing(self, gang: Gang) -> int:
+    @contextmanager
+    def rehearsal(self, gang: Gang) -> Iterator[Rehearsal]:
+        """For a gang with no obstacle: meanwhile, as many of its members as fit are placed."""
+        with self._cluster.trial():
+            yield self._begin(gang).rehearse()
+
+    def reserve_at_once(self, key: str, now: float) -> None:
+        """To rebuild a reservation that another process keeps."""
+        gang = self.roster.gangs.get(key)
+        if gang is None or not self._members(gang) or self.obstacle(gang):
+            return
+        if gang is self.reservation.gang and not self.reservation.is_intact:
+            self.reservation.end(gang, now)
+        if self.reservation.gang is None and (cleared := self._clearing_for(gang)):
+            self.reservation.begin(gang, cleared, now)
+
+    def missing(self, gang: Gang) -> int:
         """How many members must be placed together; 0 if they may go one by one."""
         if gang.formation:
             return len(gang.formation.needed)
@@ -207,7 +224,7 @@ class Gangs:
             return None
         at_least = gang.spec.min_resources if gang.spec and not self._standing(gang) else ()
         return self._quotas.request(
-            entry, self._candidates(gang), self._missing(gang) or 1, gang.replaced, at_least
+            entry, self._candidates(gang), self.missing(gang) or 1, gang.replaced, at_least
         )
 
     def _allows(self, pod: Pod) -> bool:
@@ -215,7 +232,7 @@ class Gangs:
 
     def _begin(self, gang: Gang, wait: Wait | None = None) -> Attempt:
         """For use inside a trial."""
-        missing = self._missing(gang)
+        missing = self.missing(gang)
         members = (
             self._quotas.admitted(wait, not missing) if wait and self._quotas else self._candidates(gang)
         )
@@ -253,7 +270,7 @@ class Gangs:
             if gang.formation and not gang.formation.placed:
                 self.placeholders.set_clock(gang, None)
             return
-        if self._missing(gang) and gang.starving_since is None:
+        if self.missing(gang) and gang.starving_since is None:
             gang.starving_since = now
         if shortfall.fitting and _clock_is_stopped(gang):
             self.placeholders.set_clock(gang, now)
@@ -266,7 +283,7 @@ class Gangs:
     def _standing(self, gang: Gang) -> int:
         return len(self._cluster.gangs.standing(gang.key, self._cluster.doomed))
 
-    def _obstacle(self, gang: Gang) -> str:
+    def obstacle(self, gang: Gang) -> str:
         """Why the gang cannot be tried yet, if it cannot."""
         if gang.spec is None:
             if gang.formation:
@@ -281,7 +298,7 @@ class Gangs:
         return ""
 
     def _requeue(self, gang: Gang, now: float) -> list[Action]:
-        members = [] if self._obstacle(gang) else self._members(gang)
+        members = [] if self.obstacle(gang) else self._members(gang)
         if not members:
             self._rest(gang, now)
             self._incomplete.setdefault(gang.key, now + _GRACE_SECONDS)
@@ -296,7 +313,7 @@ class Gangs:
         entry.pod, entry.errors = lead.pod, failed.errors
         entry.since = failed.since if failed.errors else entry.since
         # Members that are placed are of no use until the gang is whole.
-        entry.ahead = bool(self._standing(gang) and self._missing(gang))
+        entry.ahead = bool(self._standing(gang) and self.missing(gang))
         self._pending.queue.retry(entry, now, "PodUpdate")
         return []
 

@@ -19,6 +19,10 @@ class Reservation:
         self._held: list[str] = []
         self._in_the_way: list[str] = []
 
+    @property
+    def is_intact(self) -> bool:
+        return all(uid in self._cluster.holds for uid in self._held)
+
     def expect(self, gang: Gang) -> None:
         if self.gang is None:
             self.due = min(self.due, self._eligible_at(gang))
@@ -38,7 +42,7 @@ class Reservation:
         if first is None:
             self.due = min(times.values(), default=math.inf)
         elif cleared := clear(first):
-            self._begin(first, cleared, now)
+            self.begin(first, cleared, now)
         else:
             self._back_off(first, now)
 
@@ -48,7 +52,13 @@ class Reservation:
                 self._cluster.let_go(uid)
             self.gang, self.due, self._cluster.gangs.reserved_for = None, now, ""
 
-    def _begin(self, gang: Gang, cleared: Clearing, now: float) -> None:
+    def stop(self, now: float) -> None:
+        """For good."""
+        if self.gang:
+            self.end(self.gang, now)
+        self.after = self.due = math.inf
+
+    def begin(self, gang: Gang, cleared: Clearing, now: float) -> None:
         nodes, in_the_way = cleared
         self.gang, self.due, self._cluster.gangs.reserved_for = gang, now + self.after, gang.key
         self._held, self._in_the_way = [pod.uid for pod in nodes], [pod.uid for pod in in_the_way]

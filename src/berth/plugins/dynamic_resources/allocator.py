@@ -80,13 +80,13 @@ def allocate(demands: Sequence[Demand], stock: Stock) -> Outcome:
     return outcome
 
 
-def _selects(option: Option, device: Traits) -> bool:
-    if not option.selectors:
+def selects(expressions: Sequence[str], device: Traits) -> bool:
+    if not expressions:
         return True
     # Imported here, since the CEL library is large and most clusters never need it.
     from berth.plugins.dynamic_resources.selectors import compiled
 
-    return all(compiled(expression).matches(device) for expression in option.selectors)
+    return all(compiled(expression).matches(device) for expression in expressions)
 
 
 def _need(claim: int, option: Option, stock: Stock, outcome: Outcome) -> _Need | None:
@@ -94,7 +94,7 @@ def _need(claim: int, option: Option, stock: Stock, outcome: Outcome) -> _Need |
     wants_all, candidates, matching = option.count is None, [], 0
     for position, (traits, free, obstacle) in enumerate(stock.devices):
         usable = free or option.admin
-        if (usable or wants_all) and _selects(option, traits):
+        if (usable or wants_all) and selects(option.selectors, traits):
             matching += 1
             if obstacle:
                 outcome.remarks.add(f"node(s) had matching devices that {obstacle}")

@@ -1,4 +1,4 @@
-# Three general nodes in two zones, and one tainted node with four GPUs.
+# Three general nodes in two zones, and three tainted nodes with four GPUs each.
 apiVersion: v1
 kind: List
 items:
@@ -26,7 +26,21 @@ items:
     metadata:
       name: gpu-1
       labels: {kubernetes.io/hostname: gpu-1, topology.kubernetes.io/zone: west}
-    spec:
+    spec: &tainted
       taints: [{key: example.com/gpu, effect: NoSchedule}]
-    status:
+    status: &gpus
       capacity: {cpu: 32, memory: 256Gi, pods: 110, example.com/gpu: 4}
+  - apiVersion: v1
+    kind: Node
+    metadata:
+      name: gpu-2
+      labels: {kubernetes.io/hostname: gpu-2, topology.kubernetes.io/zone: west}
+    spec: *tainted
+    status: *gpus
+  - apiVersion: v1
+    kind: Node
+    metadata:
+      name: gpu-3
+      labels: {kubernetes.io/hostname: gpu-3, topology.kubernetes.io/zone: west}
+    spec: *tainted
+    status: *gpus

@@ -1,0 +1,127 @@
+"""What the commands that only look have in common: manifests or a cluster, a configuration, and queues."""
+
+import argparse
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from berth.cli import flags, queue_flags
+from berth.cli.terminal import note
+from berth.config.settings import Settings, load_settings
+from berth.dialects.yunikorn.config import load_queues, queues_in
+from berth.model.api import ConfigMap
+from berth.model.base import InputError
+from berth.model.documents import Document, read_stream
+from berth.model.kinds import config_map_kind
+from berth.model.queues import QueueConfig
+from berth.simulate.manifests import CLUSTER_KINDS, Manifests, Snapshot, documents_at
+from berth.simulate.schedulers import default_settings_for
+from berth.simulate.simulation import Setup
+
+if TYPE_CHECKING:
+    from berth.live.kubeconfig import Target
+
+
+def add_files(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-f",
+        "--filename",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="PATH",
+        help="manifests, in place of a cluster: a file, a folder, or - for standard input",
+    )
+
+
+def add_connection(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--kubeconfig", default="", metavar="FILE", help="default: as for kubectl")
+    parser.add_argument("--context", default="", metavar="NAME", help="default: the current one")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_connection(parser)
+    parser.add_argument("--config", type=Path, metavar="FILE", help="a KubeSchedulerConfiguration")
+    parser.add_argument(
+        "--scheduler-name",
+        type=flags.strings,
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="serve the pods with this schedulerName; may be repeated",
+    )
+    queue_flags.add_arguments(parser, live=True)
+    parser.add_argument("--seed", type=int, default=0, help="breaks ties between equal nodes (default 0)")
+
+
+def documents_in(paths: Iterable[str]) -> Iterator[Document]:
+    for path in paths:
+        yield from read_stream("<stdin>", sys.stdin.buffer) if path == "-" else documents_at(Path(path))
+
+
+def settings_in(path: Path | None, scheduler_names: list[str]) -> Settings:
+    settings = load_settings(path, scheduler_names)
+    for setting in settings.no_effect:
+        note(f"{path}: no effect: {setting}")
+    if settings.config.extenders:
+        note(f"{path}: no effect: extenders (a simulation calls none)")
+    return settings
+
+
+def queues_at(path: Path) -> QueueConfig:
+    queues = load_queues(path)
+    for setting in queues.no_effect:
+        note(f"{path}: no effect: {setting}")
+    return queues
+
+
+class Inputs:
+    """Checks the flags and small files when it is made, before anything large is read."""
+
+    def __init__(self, args: argparse.Namespace, live: bool) -> None:
+        self._args = args
+        self._settings = settings_in(args.config, args.scheduler_name)
+        self._queues = queues_at(args.queues) if args.queues else None
+        self._config_map: str | None = args.queues_configmap
+        self.kinds = (*CLUSTER_KINDS, *([config_map_kind(self._config_map)] if self._config_map else []))
+        self.target: Target | None = None
+        if live:
+            # Imported here, so that files are read without the network stack.
+            from berth.live.kubeconfig import find_target
+
+            self.target = find_target(args.kubeconfig, "", args.context)
+        elif self._config_map:
+            raise InputError("--queues-configmap needs a live cluster; with files, use --queues")
+        elif args.kubeconfig or args.context:
+            note(f"no effect: --{'context' if args.context else 'kubeconfig'} (only files are read)")
+
+    def read(self, paths: Iterable[str]) -> Manifests:
+        return Manifests(documents_in(paths), self._snapshot())
+
+    def setup(self, manifests: Manifests, guesses_schedulers: bool = True) -> Setup:
+        args = self._args
+        guess = guesses_schedulers and not (args.config or args.scheduler_name)
+        return Setup(
+            default_settings_for(manifests) if guess else self._settings,
+            self._queues_in(manifests),
+            queue_flags.exempt_namespaces(args),
+            args.seed,
+            time.time() if manifests.is_live else 0,
+        )
+
+    def _snapshot(self) -> Snapshot | None:
+        if self.target is None:
+            return None
+        from berth.live.snapshot import read_cluster
+
+        return read_cluster(self.target, self.kinds)
+
+    def _queues_in(self, manifests: Manifests) -> QueueConfig | None:
+        if self._config_map is None:
+            return self._queues
+        place = f"ConfigMap {self._config_map}"
+        for found in manifests.of(ConfigMap):
+            return queues_in(found, place)
+        raise InputError(f"{place}: {manifests.unreadable.get(self.kinds[-1], 'it does not exist')}")

@@ -1,0 +1,197 @@
+"""Finds the first thing that stands in a waiting pod's way, in the order in which a pod meets them."""
+
+import dataclasses
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from berth.engine.entry import Place
+from berth.engine.gangs.gang import Gang
+from berth.engine.planner import Plan
+from berth.engine.quota.waits import Wait
+from berth.explain import devices, gangs, preemption, quota, room, volumes
+from berth.explain.case import Case, Cause, Ladder, Option, Suggestion
+from berth.explain.edits import AddNodes, Operation, Patch
+from berth.explain.results import Stage
+from berth.explain.survey import Miss, Survey
+from berth.framework.plugin import UNSUPPORTED
+from berth.model import api
+from berth.model.documents import closest
+from berth.model.pod import Pod
+from berth.model.shape import DEFAULT_SCHEDULER
+from berth.model.words import counted, listed
+from berth.simulate.nodes import MAX_ADDED_NODES
+from berth.simulate.objects import PriorityClass
+from berth.simulate.simulation import Simulation
+from berth.state.columns import Floats
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    cause: Cause
+    funnel: list[Stage] = field(default_factory=list)
+    misses: list[Miss] = field(default_factory=list)
+    preemption: str | None = None
+    #: The member of its gang that the nodes were asked about.
+    member: Pod | None = None
+
+
+class Doctor:
+    def __init__(
+        self, simulation: Simulation, at_work: Sequence[str], classes: Sequence[PriorityClass]
+    ) -> None:
+        """`at_work` are the names of the schedulers that the cluster is known to have."""
+        self._simulation = simulation
+        self._scheduler = simulation.scheduler
+        self._at_work = at_work
+        self._classes = sorted(classes, key=lambda each: each.value)
+        self._memo: dict[Hashable, Floats] = {}
+        self._memo_at = -1
+
+    def diagnose(self, uid: str, briefly: bool = False) -> Diagnosis:
+        """For a pod that waits. `briefly` leaves out all misses but the nearest."""
+        given = self._simulation.outcomes[uid].pod
+        if cause := self._unseen(given):
+            return Diagnosis(cause)
+        entry, gang_manager = self._scheduler.pending.entries[uid], self._scheduler.gangs
+        gang = gang_manager.roster.gangs.get(entry.pod.shape.gang)
+        if gang and gang_manager.obstacle(gang):
+            return Diagnosis(gangs.unready(self._simulation, gang))
+        if entry.errors and entry.reported:
+            return Diagnosis(Cause("Error", "A plugin fails on it", entry.reported[1]))
+        case = self._case(entry.pod, self._scheduler.planner.plan(entry.pod.shape), gang)
+        if cause := self._awaiting_victims(case, gang):
+            return Diagnosis(cause)
+        quotas, whole = self._scheduler.quotas, bool(gang and gang_manager.missing(gang))
+        wait = quotas.waits.of.get(gang.entry if gang and gang.entry else entry) if quotas else None
+        ask = wait.ask if wait and whole else entry.pod.shape.requests.amounts
+        if wait and (cause := quota.cause(case, wait, ask, whole)):
+            return Diagnosis(cause, preemption=wait.remark.strip() or None)
+        return (
+            self._with_gang(case, gang, whole, wait, briefly) if gang else self._on_nodes(case, wait, briefly)
+        )
+
+    def _unseen(self, given: api.Pod) -> Cause | None:
+        """Why no scheduler looks at the pod, if none does."""
+        name, profiles = given.spec.scheduler_name or DEFAULT_SCHEDULER, self._scheduler.profiles
+        if given.metadata.deletion_timestamp:
+            return Cause("Deleting", "It is being deleted")
+        if (gates := given.spec.scheduling_gates) and (name not in profiles or profiles[name].honours_gates):
+            names = listed(each.name for each in gates)
+            removal = Suggestion(
+                f"remove the gate {names}", [Patch(given, [Operation(("spec", "schedulingGates"))])]
+            )
+            detail = "no scheduler looks at it until whoever set the gate removes it"
+            return Cause("Gated", f"It has the scheduling gate {names}", detail, [removal])
+        if name in profiles:
+            return None
+        if name in self._at_work:
+            detail = f"add --scheduler-name {name} to have it explained"
+            return Cause("OtherScheduler", f"It belongs to the scheduler {name}, which was not given", detail)
+        meant = closest(name, profiles) or next(iter(profiles))
+        rename = [Operation(("spec", "schedulerName"), meant)]
+        edits = [Patch(each, rename, recreates=True) for each in gangs.with_its_gang(self._simulation, given)]
+        return Cause(
+            "UnknownScheduler",
+            f"No scheduler answers to its schedulerName, {name}",
+            f"the cluster shows signs only of {listed(profiles)}",
+            [Suggestion(f"set schedulerName: {meant}", edits)],
+        )
+
+    def _case(self, pod: Pod, plan: Plan, gang: Gang | None) -> Case:
+        simulation = self._simulation
+        if self._memo_at != simulation.cluster.version:
+            self._memo, self._memo_at = {}, simulation.cluster.version
+        if pod.placeholder and gang and gang.formation and gang.formation.blueprint:
+            roles = gang.formation.blueprint.roles
+            template = next(each for role, each in roles.items() if role.name == pod.shape.role)
+            return Case(simulation, pod, api.Pod(template.metadata, template.spec), plan, [], self._memo)
+        given = simulation.outcomes[pod.uid].pod
+        members = gangs.waiting_members(simulation, gang) if gang else [given]
+        alike = [each for each in members if each is given or gangs.are_alike(each, given)]
+        return Case(simulation, pod, given, plan, alike, self._memo)
+
+    def _awaiting_victims(self, case: Case, gang: Gang | None) -> Cause | None:
+        cluster, pods = case.cluster, gang.members.values() if gang else [case.pod]
+        hosts = {cluster.holds[each.uid]: None for each in pods if cluster.nominated_node(each)}
+        leaving = [pod.key for host in hosts for pod in host.pods.values() if pod.terminating]
+        if not leaving:
+            return None
+        detail = f"{listed(leaving)} must finish terminating on {listed(host.name for host in hosts)}"
+        return Cause(
+            "Preempting", "It waits for the pods that it preempted", detail, room.deletions(case, *hosts)
+        )
+
+    def _with_gang(self, case: Case, gang: Gang, whole: bool, wait: Wait | None, briefly: bool) -> Diagnosis:
+        with self._scheduler.gangs.rehearsal(gang) as rehearsal:
+            fits = rehearsal.fitting == rehearsal.needed
+            if fits and rehearsal.lacking:
+                return Diagnosis(gangs.short_of_resources(gang, rehearsal.lacking))
+            if not rehearsal.left:
+                return Diagnosis(_unaccounted(case))
+            member = case.pod if case.pod in rehearsal.left and not whole else rehearsal.left[0]
+            blocked = self._case(member, rehearsal.search.plan(member), gang)
+            found = dataclasses.replace(self._on_nodes(blocked, wait, briefly), member=member)
+        if not (whole and rehearsal.fitting and found.misses):
+            return found
+        nearest = found.misses[0]
+        why = f"for the next, {nearest.host.name} {nearest.objections[0].miss}"
+        cause = gangs.too_big(gang, rehearsal, why)
+        options = [*found.cause.options, *cause.options]
+        return dataclasses.replace(found, cause=dataclasses.replace(cause, options=options))
+
+    def _on_nodes(self, case: Case, wait: Wait | None, briefly: bool) -> Diagnosis:
+        if not case.cluster.nodes.count:
+            return Diagnosis(Cause("NoNodes", "The cluster has no nodes"))
+        if cause := _veto(case):
+            return Diagnosis(cause)
+        survey = Survey(case)
+        if survey.feasible.any():
+            return Diagnosis(_unaccounted(case), survey.funnel)
+        misses = survey.misses(1) if briefly else survey.misses()
+        nearest, first = misses[0], misses[0].objections[0]
+        subject = "Every node" if len(nearest.objections) == 1 else "The closest node"
+        subject += " that would otherwise take it" * (
+            len(nearest.objections) == 1 and not nearest.is_universal
+        )
+        offered = [each for miss in misses for each in miss.objections[0].options]
+        options = [
+            *first.options,
+            *self._growth(misses),
+            *preemption.promotions(case, survey.resolvable, self._classes),
+            *offered[len(first.options) :],
+        ]
+        headline = f"{'Every node' if nearest.is_universal else subject} {first.predicate}"
+        why_not = preemption.why_not(case, survey.resolvable, wait.remark if wait else "")
+        return Diagnosis(Cause(first.code, headline, first.detail, options), survey.funnel, misses, why_not)
+
+    def _growth(self, misses: list[Miss]) -> list[Option]:
+        """No waiting pod needs more than one new node."""
+        sizes = self._scheduler.pending.queue.sizes
+        waiting = sizes[Place.UNSCHEDULABLE] + sizes[Place.BACKOFF] + 1
+        models = [miss.host.name for miss in misses if all(each.passes_with_room for each in miss.objections)]
+
+        def add(like: str, nodes: int) -> Suggestion:
+            return Suggestion(f"add {counted(nodes, 'node')} like {like}", [AddNodes(like, nodes)])
+
+        return [Ladder(partial(add, like), min(waiting, MAX_ADDED_NODES)) for like in models[:1]]
+
+
+def _veto(case: Case) -> Cause | None:
+    for plugin, rule in case.plan.named_filters:
+        if reason := rule.veto(case.cluster):
+            if plugin.startswith("Volume"):
+                return volumes.veto(case, reason.text)
+            if plugin == "DynamicResources":
+                return devices.veto(case, reason)
+            code = "Unsupported" if reason.condition == UNSUPPORTED else "Other"
+            return Cause(code, "No node can take it", reason.text)
+    return None
+
+
+def _unaccounted(case: Case) -> Cause:
+    return Cause(
+        "Other",
+        "It waits",
+        outcome.reason or "" if (outcome := case.simulation.outcomes.get(case.pod.uid)) else "",
+    )

@@ -1,0 +1,152 @@
+"""Answers questions about the pods of some manifests, or of a snapshot of a cluster."""
+
+import re
+from collections.abc import Hashable
+from functools import cached_property
+
+from berth.explain.case import Cause
+from berth.explain.diagnosis import Doctor
+from berth.explain.fixes import Search
+from berth.explain.results import Explanation, Group, NearMiss
+from berth.explain.scores import scores
+from berth.model import api
+from berth.model.shape import DEFAULT_SCHEDULER
+from berth.model.words import listed
+from berth.simulate.loading import Loader
+from berth.simulate.manifests import Manifests
+from berth.simulate.objects import PriorityClass
+from berth.simulate.replay import is_timed
+from berth.simulate.schedulers import schedulers_at_work
+from berth.simulate.simulation import Outcome, Setup, Simulation
+
+# A reservation is only in the scheduler's memory, and shows only in what it tells the pods that it keeps out.
+_RESERVED = re.compile(r"Room that it would fit is reserved for gang (\S+)\.")
+_QUOTA_REASONS = ("WaitingForQuota", "NoQueue")
+
+
+class Explainer:
+    """Waiting pods that fit are placed first, since the others must find room beside them."""
+
+    def __init__(self, manifests: Manifests, setup: Setup) -> None:
+        self.simulation = Simulation(manifests, setup)
+        loader = Loader(manifests, self.simulation)
+        loader.load()
+        #: What the answers leave out of account.
+        self.caveats = [*manifests.caveats, *[f"left out: {fault}" for fault in loader.skipped]]
+        if is_timed(manifests):
+            self.caveats.append("no effect: arrival and run times (every pod arrives at once, and stays)")
+        self.is_live = manifests.is_live
+        self._doctor = Doctor(self.simulation, schedulers_at_work(manifests), manifests.of(PriorityClass))
+        self._is_scheduled = False
+
+    def schedule(self) -> None:
+        if self._is_scheduled:
+            return
+        self._is_scheduled = True
+        said = (_said(each.pod) for each in self.simulation.outcomes.values() if not each.node)
+        if reserved := next(filter(None, (_RESERVED.search(each.message) for each in said if each)), None):
+            self.simulation.reserve_for(reserved[1])
+        self.simulation.conclude()
+
+    def explain(self, key: str) -> Explanation:
+        """For the namespace/name of one of the simulation's pods."""
+        if not (self.is_live and self.simulation.outcomes[key].node):
+            self.schedule()
+        outcome = self.simulation.outcomes[key]
+        metadata, said = outcome.pod.metadata, _said(outcome.pod)
+        message = said.message if said and said.message else None
+        if outcome.status == "preempted":
+            summary = f"It loses its node: {outcome.reason}."
+            return Explanation(metadata.namespace, metadata.name, "Preempted", summary)
+        if outcome.node:
+            ranking, fits = scores(self.simulation, key)
+            outcome = self.simulation.outcomes[key]
+            cause = self._fitting(outcome) if self._is_waiting(outcome) else _placed(outcome, fits)
+            return Explanation(
+                metadata.namespace,
+                metadata.name,
+                cause.code,
+                cause.sentence,
+                outcome.node,
+                message,
+                scores=ranking,
+            )
+        found, search = self._doctor.diagnose(key), Search(self.simulation, self._doctor, key)
+        return Explanation(
+            namespace=metadata.namespace,
+            name=metadata.name,
+            cause=found.cause.code,
+            summary=found.cause.sentence,
+            scheduler_message=message,
+            member=found.member.key if found.member else None,
+            nodes=self.simulation.cluster.nodes.count,
+            funnel=found.funnel,
+            nearest=[NearMiss(each.host.name, [o.miss for o in each.objections]) for each in found.misses],
+            preemption=found.preemption,
+            fixes=search.fixes(found.cause),
+            cut_short=search.is_spent,
+        )
+
+    def groups(self, namespace: str = "") -> list[Group]:
+        """The waiting pods by cause, the most common first."""
+        self.schedule()
+        known: dict[Hashable, Cause] = {}
+        groups: dict[str, Group] = {}
+        for key, outcome in list(self.simulation.outcomes.items()):
+            if self._is_waiting(outcome) and namespace in ("", outcome.pod.metadata.namespace):
+                if (cause := known.get(likeness := self._likeness(outcome))) is None:
+                    cause = self._fitting(outcome) if outcome.node else self._doctor.diagnose(key, True).cause
+                    known[likeness] = cause
+                group = groups.setdefault(
+                    cause.headline, Group(cause.code, cause.headline, cause.sentence, [])
+                )
+                group.pods.append(key)
+        return sorted(groups.values(), key=lambda each: -len(each.pods))
+
+    def _is_waiting(self, outcome: Outcome) -> bool:
+        """In a cluster a pod waits until it is bound there, whatever it gets here."""
+        unbound = outcome.status == "scheduled" and (self.is_live or _said(outcome.pod) is not None)
+        return unbound or outcome.status == "waiting"
+
+    def _likeness(self, outcome: Outcome) -> Hashable:
+        """Equal for pods that must have the same cause."""
+        entry = self.simulation.scheduler.pending.entries.get(outcome.pod.key)
+        if entry is None or outcome.node or entry.pod.uid in self.simulation.cluster.holds:
+            return outcome.pod.key
+        pod, ledger = entry.pod, self.simulation.ledger
+        return pod.shape.gang or pod.shape, pod.gates, outcome.reason, ledger and ledger.leaf_of(pod)
+
+    def _fitting(self, outcome: Outcome) -> Cause:
+        """For a pod that the cluster's scheduler has not bound, although it could."""
+        said, name = _said(outcome.pod), outcome.pod.spec.scheduler_name or DEFAULT_SCHEDULER
+        fits = f"it fits {outcome.node}"
+        if victims := self._victims.get(outcome.pod.key):
+            fits += f" once {listed(victims)} has been preempted"
+        if said is None:
+            detail = f"{fits}; check that {name} is running"
+            return Cause("Unseen", f"Nothing stands in its way, but {name} has not looked at it", detail)
+        if said.reason in _QUOTA_REASONS and not self.simulation.ledger:
+            detail = f"{fits}; give --queues or --queues-configmap to see which limit it is"
+            return Cause("Quota", f"It is held by the quota queues of {name}", detail)
+        if reserved := _RESERVED.search(said.message):
+            return Cause("Reserved", f"The room that it would fit is reserved for gang {reserved[1]}", fits)
+        detail = f"{fits}, so {name} has yet to try again, or has rules that were not given here"
+        return Cause("Fits", "Nothing that can be seen from here stands in its way", detail)
+
+    @cached_property
+    def _victims(self) -> dict[str, list[str]]:
+        victims: dict[str, list[str]] = {}
+        for key, outcome in self.simulation.outcomes.items():
+            if outcome.preemptor:
+                victims.setdefault(outcome.preemptor, []).append(key)
+        return victims
+
+
+def _said(pod: api.Pod) -> api.Condition | None:
+    condition = pod.status.condition("PodScheduled")
+    return condition if condition and condition.status == "False" else None
+
+
+def _placed(outcome: Outcome, fits: bool) -> Cause:
+    verb = "is bound to" if outcome.status == "running" else "gets the node"
+    return Cause("Bound", f"It {verb} {outcome.node}" + ", which would not take it now" * (not fits))

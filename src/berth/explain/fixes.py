@@ -1,0 +1,143 @@
+"""Turns suggestions into fixes, by trying each on the simulation until the pod gets a node."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from berth.explain.case import Cause, Ladder, Option, Suggestion
+from berth.explain.diagnosis import Doctor
+from berth.explain.results import Fix
+from berth.model import api
+from berth.simulate.simulation import Journal, Simulation
+
+_MAX_FIXES, _MAX_OPTIONS, _MAX_PARTS = 4, 10, 5
+#: How many decisions and stored objects one search may cost, so that it ends in seconds.
+MAX_WORK = 100_000
+
+
+@dataclass(frozen=True)
+class _Trial:
+    parts: Sequence[Suggestion]
+    #: The fix, or else what still stands in the way.
+    result: Fix | Cause
+
+
+class Search:
+    def __init__(self, simulation: Simulation, doctor: Doctor, uid: str) -> None:
+        self._simulation = simulation
+        self._doctor = doctor
+        self._uid = uid
+        self._work = 0
+
+    @property
+    def is_spent(self) -> bool:
+        return self._work > MAX_WORK
+
+    def fixes(self, cause: Cause) -> list[Fix]:
+        """Those that evict nobody first, and then those of the fewest parts."""
+        found: dict[frozenset[str], Fix] = {}
+        for option in _distinct(cause.options)[:_MAX_OPTIONS]:
+            if len(found) < _MAX_FIXES and (trial := self._follow(option, cause)):
+                assert isinstance(trial.result, Fix)
+                found.setdefault(frozenset(each.text for each in trial.parts), trial.result)
+        least = [parts for parts in found if not any(other < parts for other in found)]
+        return [
+            found[parts] for parts in sorted(least, key=lambda each: (bool(found[each].evicts), len(each)))
+        ]
+
+    def _follow(self, option: Option, cause: Cause) -> _Trial | None:
+        """Where an option only uncovers another cause, that one's likeliest option is added, and so on."""
+        parts, options = list[Suggestion](), [option]
+        while len(parts) < _MAX_PARTS:
+            trials = (self._take(parts, each, cause) for each in options)
+            trial = next((each for each in trials if each and _is_progress(each, cause)), None)
+            if trial is None or isinstance(trial.result, Fix):
+                return trial and self._pruned(trial)
+            parts, cause = list(trial.parts), trial.result
+            options = _distinct(cause.options)[:3]
+        return None
+
+    def _take(self, parts: list[Suggestion], option: Option, cause: Cause) -> _Trial | None:
+        return (
+            self._climb(parts, option, cause) if isinstance(option, Ladder) else self._try([*parts, option])
+        )
+
+    def _climb(self, parts: list[Suggestion], ladder: Ladder, cause: Cause) -> _Trial | None:
+        """Doubles until a rung is enough, and then halves the gap."""
+        too_low, enough, best = 0, ladder.top + 1, None
+        while too_low + 1 < enough:
+            rung = (too_low + enough) // 2 if best else min(max(2 * too_low, 1), ladder.top)
+            if (trial := self._try([*parts, ladder.rung(rung)])) is None:
+                break
+            if isinstance(trial.result, Fix) or not (
+                ladder.until_placed or trial.result.headline == cause.headline
+            ):
+                enough, best = rung, trial
+            else:
+                too_low = rung
+        return best
+
+    def _pruned(self, trial: _Trial) -> _Trial:
+        """A later part may have made an earlier one needless."""
+        for part in trial.parts[:-1]:
+            try:
+                shorter = self._try([each for each in trial.parts if each is not part])
+            except LookupError:
+                # A later part edits what this one adds.
+                continue
+            trial = shorter if shorter and isinstance(shorter.result, Fix) else trial
+        return trial
+
+    def _try(self, parts: Sequence[Suggestion]) -> _Trial | None:
+        if self.is_spent:
+            return None
+        simulation, decisions = self._simulation, self._simulation.decisions
+        with simulation.what_if() as journal:
+            self._queue_last()
+            for part in parts:
+                for edit in part.edits:
+                    edit.apply(simulation)
+            simulation.run()
+            outcome = simulation.outcomes[self._uid]
+            if outcome.node:
+                result: Fix | Cause = self._fix(parts, outcome.node, journal)
+            elif outcome.status == "waiting":
+                result = self._doctor.diagnose(self._uid).cause
+            else:
+                result = Cause("Preempted", "It is evicted again")
+        self._work += 1 + simulation.decisions - decisions + len(journal.objects) + len(journal.pods)
+        return _Trial(parts, result)
+
+    def _queue_last(self) -> None:
+        """A real scheduler's order cannot be seen from outside, so a fix must hold for the worst."""
+        pod = self._simulation.outcomes[self._uid].pod
+        self._simulation.delete(api.Pod, self._uid)
+        self._simulation.store(replace(pod, metadata=replace(pod.metadata, creation_timestamp=None)))
+
+    def _fix(self, parts: Sequence[Suggestion], node: str, journal: Journal) -> Fix:
+        moves = {
+            uid: (before.status, self._simulation.outcomes[uid].status)
+            for uid, before in journal.pods.items()
+            if before and uid != self._uid
+        }
+        text = ", and ".join(each.text for each in parts)
+        return Fix(
+            text=f"{text[0].upper()}{text[1:]}.",
+            node=node,
+            evicts=sorted(uid for uid, (was, now) in moves.items() if now == "preempted" != was),
+            also_starts=sum(each == ("waiting", "scheduled") for each in moves.values()),
+            edits=[edit.as_object() for part in parts for edit in part.edits],
+        )
+
+
+def _is_progress(trial: _Trial, before: Cause) -> bool:
+    return isinstance(trial.result, Fix) or trial.result.sentence != before.sentence
+
+
+def _distinct(options: Sequence[Option]) -> list[Option]:
+    """Of suggestions that differ only in their figures or their node, the nearest node's is the best."""
+    firsts: dict[object, Option] = {}
+    for each in options:
+        firsts.setdefault(each if isinstance(each, Ladder) else tuple(each.text.split()[:2]), each)
+    return list(firsts.values())

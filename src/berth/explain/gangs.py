@@ -1,0 +1,108 @@
+"""Gangs that cannot be tried yet, and gangs of which too few members fit."""
+
+from msgspec.structs import replace
+
+from berth.dialects.coscheduling import LABEL, PodGroup, PodGroupSpec
+from berth.dialects.membership import gang_and_role
+from berth.engine.gangs.attempt import Rehearsal
+from berth.engine.gangs.gang import Gang
+from berth.explain.case import Cause, Suggestion
+from berth.explain.edits import Create, Operation, Patch, named
+from berth.model import api
+from berth.model.documents import closest
+from berth.model.gangs import TOPOLOGY_REQUIRED
+from berth.model.words import counted, listed
+from berth.simulate.simulation import Simulation
+
+
+def waiting_members(simulation: Simulation, gang: Gang) -> list[api.Pod]:
+    outcomes = filter(None, map(simulation.outcomes.get, gang.members))
+    return [each.pod for each in outcomes if each.status == "waiting"]
+
+
+def with_its_gang(simulation: Simulation, pod: api.Pod) -> list[api.Pod]:
+    """For a pod of no known scheduler, which no roster has: the waiting members that name the same one."""
+    key = gang_and_role(pod.metadata)[0], pod.spec.scheduler_name
+    waiting = (each.pod for each in simulation.outcomes.values() if each.status == "waiting")
+    return (
+        [e for e in waiting if (gang_and_role(e.metadata)[0], e.spec.scheduler_name) == key]
+        if key[0]
+        else [pod]
+    )
+
+
+def are_alike(one: api.Pod, other: api.Pod) -> bool:
+    """Whether one change to a spec suits both. Each member has volumes of its own."""
+    return len(one.spec.volumes) == len(other.spec.volumes) and replace(one.spec, volumes=()) == replace(
+        other.spec, volumes=()
+    )
+
+
+def unready(simulation: Simulation, gang: Gang) -> Cause:
+    """For a gang that has an obstacle."""
+    if fault := gang.fault or (gang.spec is None and simulation.scheduler.gangs.roster.unreadable):
+        return Cause("GangInvalid", f"The definition of its gang, {gang.key}, cannot be read", fault)
+    if gang.spec is None:
+        return _undefined(simulation, gang)
+    members, minimum = waiting_members(simulation, gang), simulation.cluster.gangs.minimum(gang.key)
+    headline = f"Its gang, {gang.key}, is incomplete"
+    if len(gang.members) < minimum:
+        detail = f"it needs {counted(minimum, 'pod')}, and has only {len(gang.members):,}"
+        succeeded = gang.spec.minimum - minimum
+        return Cause("GangIncomplete", headline, detail, _lower_minimum(gang, len(gang.members) + succeeded))
+    gated = [pod for pod in members if pod.spec.scheduling_gates]
+    names = listed(pod.metadata.name for pod in gated)
+    ungate = [Patch(pod, [Operation(("spec", "schedulingGates"))]) for pod in gated]
+    if gated:
+        option = Suggestion(f"remove the scheduling gates of {names}", ungate)
+        return Cause("GangIncomplete", headline, f"scheduling gates hold back {names}", [option])
+    return Cause("GangIncomplete", headline, f"fewer than {minimum:,} of its pods are ready to be scheduled")
+
+
+def too_big(gang: Gang, rehearsal: Rehearsal, why: str) -> Cause:
+    """`why` is what stops the next member."""
+    assert gang.spec
+    options, within = list[Suggestion](), ""
+    if (label := gang.spec.required_topology) and gang.definition:
+        loosened = Patch(gang.definition, [Operation(("metadata", "annotations", TOPOLOGY_REQUIRED))])
+        options.append(Suggestion(f"remove the annotation {TOPOLOGY_REQUIRED} from its PodGroup", [loosened]))
+        within = f" within one {label}"
+    options += _lower_minimum(gang, rehearsal.fitting + gang.in_phase["Succeeded"])
+    detail = (
+        f"it needs {rehearsal.needed:,} members at once{within}, and there is room for {rehearsal.fitting:,}"
+    )
+    return Cause("GangTooBig", f"Its gang, {gang.key}, does not fit", f"{detail}; {why}", options)
+
+
+def short_of_resources(gang: Gang, lacking: str) -> Cause:
+    assert gang.definition
+    dropped = Patch(gang.definition, [Operation(("spec", "minResources"))])
+    option = Suggestion("remove minResources from its PodGroup", [dropped])
+    return Cause("GangTooBig", f"Its gang, {gang.key}, does not fit", lacking, [option])
+
+
+def _undefined(simulation: Simulation, gang: Gang) -> Cause:
+    namespace, _, name = gang.key.partition("/")
+    options = []
+    here = [
+        each.metadata.name
+        for each in simulation.all(PodGroup).values()
+        if each.metadata.namespace == namespace
+    ]
+    if meant := closest(name, here):
+        label = [Operation(("metadata", "labels", LABEL), meant)]
+        edits = [Patch(pod, label) for pod in waiting_members(simulation, gang)]
+        options.append(Suggestion(f"label its members {LABEL}={meant}", edits))
+    made = PodGroup(named(name, namespace), PodGroupSpec(len(gang.members)))
+    options.append(
+        Suggestion(f"create the PodGroup {name} with minMember: {len(gang.members)}", [Create(made)])
+    )
+    detail = f"there is no PodGroup {name} in namespace {namespace}"
+    return Cause("GangUndefined", f"Its gang, {gang.key}, is not defined", detail, options)
+
+
+def _lower_minimum(gang: Gang, to: int) -> list[Suggestion]:
+    if not (gang.definition and to):
+        return []
+    lowered = Patch(gang.definition, [Operation(("spec", "minMember"), to)])
+    return [Suggestion(f"lower minMember to {to} in its PodGroup", [lowered])]

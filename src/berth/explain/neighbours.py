@@ -1,0 +1,157 @@
+"""Nodes that are ruled out by the pods on or near them: affinity, spread, host ports and held room."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from berth.engine.holds import rival_holds
+from berth.explain.case import Case, Objection
+from berth.explain.edits import END, Operation
+from berth.explain.node_rules import REQUIRED, wording
+from berth.model import api
+from berth.model.node import HOSTNAME
+from berth.model.pod import Pod
+from berth.model.selectors import PodQuery
+from berth.model.words import listed
+from berth.state.nodes import Host
+
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+def affinity(case: Case, host: Host, reasons: list[str]) -> Objection:
+    shape, rules, namespaces = case.pod.shape, case.given.spec.affinity, case.cluster.namespaces
+    if any("pod affinity" in each for each in reasons):
+        term = shape.affinity[0]
+        wanted = f"a pod with {_selected(term.pods)}"
+        exists = len(case.cluster.census.matching(term.pods).rows)
+        return Objection(
+            "PodAffinity",
+            "lacks a pod that it must be near",
+            f"it requires {wanted} {_within(term.topology_key)}{'' if exists else ', and there is none'}",
+            f"has no pod with {_selected(term.pods)} {_within(term.topology_key)}",
+            case.rewrite("make its pod affinity preferred", *_softened("podAffinity", rules.pod_affinity)),
+        )
+    for term in shape.anti_affinity:
+        for other in _near(case, host, term.topology_key):
+            if term.pods.matches(other.shape.identity, namespaces):
+                softened = _softened("podAntiAffinity", rules.pod_anti_affinity)
+                return Objection(
+                    "PodAntiAffinity",
+                    "has a pod that it must keep away from",
+                    f"it allows no pod with {_selected(term.pods)} {_within(term.topology_key)}",
+                    f"has {other.key} {_within(term.topology_key)}",
+                    case.rewrite("make its pod anti-affinity preferred", *softened),
+                    passes_with_room=True,
+                )
+    return _repelled(case, host)
+
+
+def spread(case: Case, host: Host, reasons: list[str]) -> Objection:
+    assert host.node
+    given = case.given.spec.topology_spread_constraints
+    hard = {index: each for index, each in enumerate(given) if each.when_unsatisfiable == "DoNotSchedule"}
+    keys = listed(each.topology_key for each in hard.values()) or "the profile's default labels"
+    softened = case.rewrite(
+        "set whenUnsatisfiable: ScheduleAnyway on its spread constraint",
+        *[
+            Operation(("spec", "topologySpreadConstraints", index, "whenUnsatisfiable"), "ScheduleAnyway")
+            for index in hard
+        ],
+    )
+    if any("missing required label" in each for each in reasons):
+        missing = (
+            listed(e.topology_key for e in hard.values() if e.topology_key not in host.node.labels) or keys
+        )
+        text = "lacks a label that it spreads over"
+        return Objection("TopologySpread", text, missing, f"has no label {missing}", softened)
+    skews = listed(f"maxSkew {each.max_skew} over {each.topology_key}" for each in hard.values()) or keys
+    places = listed(f"{e.topology_key}={host.node.labels.get(e.topology_key)}" for e in hard.values())
+    return Objection(
+        "TopologySpread",
+        "would spread its replicas too unevenly",
+        f"it allows {skews}",
+        f"would put too many of its replicas in {places or 'one domain'}",
+        softened,
+        passes_with_room=True,
+    )
+
+
+def ports(case: Case, host: Host, _: list[str]) -> Objection:
+    port, user = next(
+        (wanted.port, pod)
+        for pod in host.pods.values()
+        for used in pod.shape.ports
+        for wanted in case.pod.shape.ports
+        if used.clashes_with(wanted)
+    )
+    spec = case.given.spec
+    dropped = [
+        Operation(("spec", field, index, "ports", position, "hostPort"))
+        for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers))
+        for index, container in enumerate(containers)
+        for position, each in enumerate(container.ports)
+        if each.host_port == port and not spec.host_network
+    ]
+    return Objection(
+        "HostPort",
+        "has its host port in use",
+        f"{user.key} has port {port} on {host.name}",
+        f"has port {port} in use by {user.key}",
+        case.rewrite(f"drop its hostPort {port}", *dropped),
+        passes_with_room=True,
+    )
+
+
+def held_room(case: Case, host: Host, _: list[str]) -> Objection:
+    holder = rival_holds(case.cluster, case.pod, np.array([host.row]))[0][0]
+    whose = f"gang {holder.shape.gang}, which has starved"
+    if case.cluster.nominated_node(holder):
+        whose = f"{holder.key}, which has preempted pods there"
+    return Objection(
+        "Reserved",
+        "keeps its room for other pods",
+        f"on {host.name}, for {whose}",
+        f"keeps its room for {whose}",
+        passes_with_room=True,
+    )
+
+
+def _repelled(case: Case, host: Host) -> Objection:
+    identity = case.pod.shape.identity
+    other, term = next(
+        (other, carried.term)
+        for carried, _ in case.cluster.census.repelling.about(identity)
+        for other in _near(case, host, carried.term.topology_key)
+        if carried.term in other.shape.anti_affinity
+    )
+    where = _within(term.topology_key)
+    return Objection(
+        "PodAntiAffinity",
+        "has a pod that keeps it away",
+        f"{other.key} allows no pod with {_selected(term.pods)} {where}",
+        f"has {other.key} {where}, which keeps it away",
+        passes_with_room=True,
+    )
+
+
+def _near(case: Case, host: Host, key: str) -> Iterator[Pod]:
+    table = case.cluster.nodes
+    codes = table.label(key).codes
+    for row in (codes == codes[host.row]).nonzero()[0].tolist() if codes[host.row] else ():
+        yield from table.hosts[row].pods.values()
+
+
+def _softened(field: str, rules: api.PodAffinity) -> list[Operation]:
+    path = ("spec", "affinity", field)
+    preferred = [
+        Operation((*path, _PREFERRED, END), api.PreferredPodTerm(100, each)) for each in rules.required
+    ]
+    return [*preferred, Operation((*path, REQUIRED))]
+
+
+def _selected(pods: PodQuery) -> str:
+    return listed(sorted(map(wording, pods.selector.requirements))) or "any labels"
+
+
+def _within(key: str) -> str:
+    return "on the node" if key == HOSTNAME else f"in the same {key}"

@@ -1,0 +1,66 @@
+"""Pods that have no queue, and pods that a limit holds back."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from berth.dialects.yunikorn.metadata import MAX_APPLICATIONS, QUEUE, QUOTA
+from berth.engine.quota.waits import Wait
+from berth.explain.case import Case, Cause, Ladder, Option, Suggestion
+from berth.explain.edits import Operation, Patch, RaiseLimit
+from berth.explain.requests import lower_requests, rounded_down
+from berth.model import api
+from berth.model.documents import closest
+from berth.model.resources import PODS, Amounts, shown
+from berth.model.words import counted
+from berth.quota.limits import Excess, excess
+
+
+def cause(case: Case, wait: Wait, ask: Amounts, whole_gang: bool) -> Cause | None:
+    """None if its queue allows what is asked."""
+    if wait.refusal:
+        return Cause("NoQueue", "No queue accepts it", wait.refusal, list(_queue_choices(case, wait)))
+    if (over := excess(wait.app, ask)) is None:
+        return None
+    title, name = over.account.title, over.resource
+    rungs = len(case.simulation.scheduler.pending.entries)
+    options: list[Option] = [Ladder(lambda rung: _raise(case, over, rung), rungs, until_placed=False)]
+    if not name:
+        detail = f"it allows {counted(over.limit, 'running application')}"
+        return Cause("Quota", f"It is held by {title}, for its number of applications", detail, options)
+    left = max(over.asked - over.amount, 0)
+    if not whole_gang and name != PODS:
+        options += lower_requests(case, {name: rounded_down(name, left)})
+    asks = f"{'its gang' if whole_gang else 'it'} asks for {shown(name, over.asked)}"
+    has = f"{shown(name, left) if left else 'none'} of the max of {shown(name, over.limit)} is left"
+    if over.is_hopeless:
+        has = f"the max is only {shown(name, over.limit)}"
+    return Cause("Quota", f"It is held by {title}, for lack of {name}", f"{asks}, and {has}", options)
+
+
+def _raise(case: Case, over: Excess, rung: int) -> Suggestion:
+    """Each rung above the first lets in one more such pod, for others may be ahead of this one."""
+    account, name = over.account, over.resource
+    limit = over.limit + over.amount + (rung - 1) * over.asked
+    edit = RaiseLimit(account.queue.path, account.holder, name, limit)
+    change = f"to {shown(name, limit)} {name}" if name else f"to {counted(limit, 'application')}"
+    assert case.simulation.ledger
+    if account.queue.path in case.simulation.ledger.tree.config.queues:
+        whose = f"the limit of {' '.join(account.holder)} in" if account.holder else "the max of"
+        return Suggestion(f"raise {whose} {account.queue.title} {change}", [edit])
+    # A queue that a rule has created takes its limits from a namespace.
+    namespace = case.simulation.all(api.Namespace)[min(account.queue.namespaces, default=case.pod.namespace)]
+    most = {each: shown(each, amount) for each, amount in edit.raised(account.bounds).max}
+    key, value = (QUOTA, msgspec.json.encode(most).decode()) if name else (MAX_APPLICATIONS, str(limit))
+    annotate = Patch(namespace, [Operation(("metadata", "annotations", key), value)])
+    return Suggestion(f"raise the annotation {key} of namespace {namespace.key} {change}", [annotate])
+
+
+def _queue_choices(case: Case, wait: Wait) -> Iterator[Suggestion]:
+    assert case.simulation.ledger
+    leaves = [path for path, spec in case.simulation.ledger.tree.config.queues.items() if spec.is_leaf]
+    named = wait.app.submission.queue or case.pod.namespace
+    meant = closest(f"root.{named.removeprefix('root.')}", leaves)
+    for path in [meant] if meant else leaves[:3]:
+        label = Operation(("metadata", "labels", QUEUE), path)
+        yield from case.rewrite(f"label it {QUEUE}={path}", label, in_place=True)

@@ -1,0 +1,64 @@
+"""What `berth explain` answers, as its JSON has it."""
+
+from berth.model.base import Result
+
+
+class Stage(Result):
+    plugin: str
+    reason: str
+    #: Of the nodes that the stages before it have left.
+    removes: int
+    left: int
+
+
+class NearMiss(Result):
+    node: str
+    reasons: list[str]
+
+
+class Fix(Result):
+    text: str
+    #: What the trial came to: the pod's node, the pods evicted, and how many other waiting pods started.
+    node: str
+    evicts: list[str]
+    also_starts: int
+    edits: list[dict[str, object]]
+
+
+class NodeScore(Result):
+    node: str
+    total: int
+    #: Weighted.
+    plugins: dict[str, int]
+
+
+class Explanation(Result):
+    namespace: str
+    name: str
+    cause: str
+    summary: str
+    #: Where the pod is, or would go.
+    node: str | None = None
+    #: What the pod's own scheduler last wrote into its status.
+    scheduler_message: str | None = None
+    #: In a gang, the member that the funnel and the misses are about, once the others are placed.
+    member: str | None = None
+    nodes: int = 0
+    funnel: list[Stage] = []
+    nearest: list[NearMiss] = []
+    preemption: str | None = None
+    fixes: list[Fix] = []
+    #: The search for fixes ran into its limit.
+    cut_short: bool = False
+    scores: list[NodeScore] = []
+
+
+class Group(Result):
+    """Pods that wait for one cause."""
+
+    cause: str
+    headline: str
+    #: The first pod's whole sentence.
+    example: str
+    #: As namespace/name.
+    pods: list[str]

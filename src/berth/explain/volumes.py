@@ -1,0 +1,152 @@
+"""Volume claims that are missing or unbound, and nodes that cannot have their volumes."""
+
+from berth.explain.case import Case, Cause, Objection, Suggestion
+from berth.explain.edits import Create, Operation, Patch, named
+from berth.explain.node_rules import wording
+from berth.model import api
+from berth.model.claims import ClaimName
+from berth.model.documents import closest
+from berth.model.resources import MEMORY, shown
+from berth.model.selectors import Requirement
+from berth.model.storage import ClaimReference, ClaimSpec, PersistentVolume, PersistentVolumeClaim, VolumeSpec
+from berth.model.words import listed
+from berth.plugins.volume_claims import reaching
+from berth.state.nodes import Host
+
+
+def veto(case: Case, text: str) -> Cause:
+    storage = case.cluster.storage
+    for wanted in case.pod.shape.claims.volumes:
+        if wanted.key not in storage.claims:
+            return _missing(case, wanted)
+    unbound = [each for each in _claims(case) if not each.is_bound and not _waits_for_a_pod(case, each)]
+    if not (unbound and "unbound" in text):
+        return Cause("Volume", "A volume claim of its cannot be used", text)
+    claim, name = unbound[0], unbound[0].metadata.name
+    kind, options = storage.classes.get(claim.class_name), _for_unbound(case, claim)
+    if claim.spec.volume_name:
+        why, options = f"{name} names the volume {claim.spec.volume_name}, which it cannot have", []
+    elif kind and kind.provisions:
+        why = f"{kind.provisioner} has not made a volume for {name}; the claim's events may say why"
+    elif claim.class_name and not kind:
+        why = f"{name} asks for the StorageClass {claim.class_name}, which does not exist"
+    else:
+        why = f"{_wants(case, claim)}, and nothing provisions any"
+    return Cause("VolumeUnbound", "A volume claim of its is not bound", why, options)
+
+
+def binding(case: Case, host: Host, reasons: list[str]) -> Objection:
+    storage = case.cluster.storage
+    for claim in [each for each in _claims(case) if each.is_bound]:
+        volume = storage.volumes.get(claim.spec.volume_name)
+        if volume is None:
+            return other(case, host, reasons)
+        if host.row not in reaching(volume, case.cluster):
+            detail = f"{volume.key}, of claim {claim.metadata.name}, is only for nodes with {_place(volume)}"
+            return Objection(
+                "VolumeLocation", "is out of reach of its volume", detail, f"cannot reach {volume.key}"
+            )
+    unbound = [each for each in _claims(case) if not each.is_bound]
+    options = [option for claim in unbound for option in _for_unbound(case, claim)]
+    wants = listed(_wants(case, claim) for claim in unbound)
+    miss = f"has no volume for {listed(claim.metadata.name for claim in unbound)}"
+    return Objection("VolumeUnavailable", "has no volume for its claim", wants, miss, options)
+
+
+def other(case: Case, host: Host, reasons: list[str]) -> Objection:
+    why = listed(each.removeprefix("node(s) ") for each in reasons)
+    return Objection("Volume", "cannot mount its volumes", why, f"cannot mount its volumes: {why}")
+
+
+def limits(case: Case, host: Host, _: list[str]) -> Objection:
+    most = listed(
+        f"{n} of {driver}" for driver, n in case.cluster.storage.csi_nodes[host.name].limits.items()
+    )
+    return Objection(
+        "VolumeLimit",
+        "has as many volumes attached as it allows",
+        f"{host.name} allows {most}",
+        f"allows no more volumes than {most}",
+        passes_with_room=True,
+    )
+
+
+def _claims(case: Case) -> list[PersistentVolumeClaim]:
+    return [case.cluster.storage.claims[name.key] for name in case.pod.shape.claims.volumes]
+
+
+def _waits_for_a_pod(case: Case, claim: PersistentVolumeClaim) -> bool:
+    kind = case.cluster.storage.classes.get(claim.class_name)
+    return bool(kind and kind.waits_for_consumer and not claim.spec.volume_name)
+
+
+def _missing(case: Case, name: ClaimName) -> Cause:
+    if name.owner:
+        detail = f"the ephemeral volume controller has not made {name.name}"
+        return Cause("VolumeClaimMissing", "A volume claim of its does not exist", detail)
+    here = [each.metadata for each in case.cluster.storage.claims.values()]
+    options: list[Suggestion] = []
+    if meant := closest(name.name, [each.name for each in here if each.namespace == name.namespace]):
+        uses = [
+            Operation(("spec", "volumes", index, "persistentVolumeClaim", "claimName"), meant)
+            for index, each in enumerate(case.given.spec.volumes)
+            if each.persistent_volume_claim == api.ClaimSource(name.name)
+        ]
+        options = case.rewrite(f"mount the claim {meant} in place of {name.name}", *uses)
+    spec = ClaimSpec(("ReadWriteOnce",), api.Resources({"storage": "1Gi"}))
+    made = Create(PersistentVolumeClaim(named(name.name, name.namespace), spec))
+    options.append(Suggestion(f"create the claim {name.name} (tried with 1Gi of the default class)", [made]))
+    detail = f"there is no PersistentVolumeClaim {name.name} in namespace {name.namespace}"
+    return Cause("VolumeClaimMissing", "A volume claim of its does not exist", detail, options)
+
+
+def _for_unbound(case: Case, claim: PersistentVolumeClaim) -> list[Suggestion]:
+    classes, name, options = case.cluster.storage.classes, claim.metadata.name, list[Suggestion]()
+    kind = classes.get(claim.class_name)
+    if kind is None:
+        meant = closest(claim.class_name, classes)
+        for each in [meant] if meant else [each.key for each in classes.values() if each.provisions][:2]:
+            changed = Patch(claim, [Operation(("spec", "storageClassName"), each)], recreates=True)
+            options.append(Suggestion(f"give the claim {name} the StorageClass {each}", [changed]))
+    if 0 < (largest := _largest(case, claim)) < claim.size:
+        size = Operation(("spec", "resources", "requests", "storage"), shown(MEMORY, largest))
+        options.append(Suggestion(f"lower the claim {name} to {size.value}", [Patch(claim, [size], True)]))
+    if not (kind and kind.provisions):
+        spec = VolumeSpec(
+            access_modes=claim.spec.access_modes,
+            capacity={"storage": shown(MEMORY, claim.size)},
+            claim_ref=ClaimReference(claim.metadata.namespace, name),
+            storage_class_name=claim.class_name,
+            volume_mode=claim.spec.volume_mode,
+        )
+        made = Create(PersistentVolume(named(f"{claim.metadata.namespace}-{name}"), spec))
+        options.append(
+            Suggestion(f"create a PersistentVolume of {spec.capacity['storage']} for {name}", [made])
+        )
+    return options
+
+
+def _largest(case: Case, claim: PersistentVolumeClaim) -> int:
+    """Of the volumes that are free in its class, or could be made."""
+    storage = case.cluster.storage
+    sizes = [each.size for each in storage.available(claim.class_name)]
+    return max([0, *sizes, *[each.largest for each in storage.capacities.on(claim.class_name)]])
+
+
+def _wants(case: Case, claim: PersistentVolumeClaim) -> str:
+    kind = f"of class {claim.class_name}" if claim.class_name else "with no class"
+    wants = f"{claim.metadata.name} asks for {shown(MEMORY, claim.size)} {kind}"
+    largest = _largest(case, claim)
+    return (
+        f"{wants}, where the largest free is {shown(MEMORY, largest)}" if 0 < largest < claim.size else wants
+    )
+
+
+def _place(volume: PersistentVolume) -> str:
+    required = volume.spec.node_affinity.required
+    terms = required.node_selector_terms if required else ()
+    places = [
+        listed(wording(Requirement.of(each)) for each in (*term.match_expressions, *term.match_fields))
+        for term in terms
+    ]
+    return listed(places, last="or") or "its zone's label"
