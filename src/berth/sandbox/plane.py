@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import shutil
 import socket
 import ssl
 import subprocess
@@ -62,7 +63,9 @@ class Child:
 
 
 class ControlPlane:
-    def __init__(self, users: Sequence[str] = (), flags: Sequence[str] = ()) -> None:
+    def __init__(
+        self, users: Sequence[str] = (), flags: Sequence[str] = (), etcd_flags: Sequence[str] = ()
+    ) -> None:
         """`users` get tokens, beside an administrator. `flags` go to kube-apiserver."""
         self._janitor = Janitor()
         self.folder = self._janitor.folder
@@ -71,7 +74,8 @@ class ControlPlane:
         self.authority = self.folder / "certs/apiserver.crt"
         self.tokens = {user: secrets.token_hex(16) for user in ("admin", *users)}
         self._flags = flags
-        self._etcd_url = f"http://{LOOPBACK}:{free_port()}"
+        self._etcd_flags = etcd_flags
+        self.etcd_url = f"http://{LOOPBACK}:{free_port()}"
         #: By the name of the program.
         self.servers: dict[str, Child] = {}
         lines = [
@@ -135,8 +139,8 @@ class ControlPlane:
             "etcd",
             f"--data-dir={self.folder}/etcd",
             "--unsafe-no-fsync",
-            f"--listen-client-urls={self._etcd_url}",
-            f"--advertise-client-urls={self._etcd_url}",
+            f"--listen-client-urls={self.etcd_url}",
+            f"--advertise-client-urls={self.etcd_url}",
             f"--listen-peer-urls={peer}",
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
@@ -144,10 +148,11 @@ class ControlPlane:
             "--election-timeout=100",
             # As kubeadm has it, but sooner. Without it, watches of a quiet kind get no bookmarks.
             "--experimental-watch-progress-notify-interval=1s",
+            *self._etcd_flags,
         )
         self.servers["kube-apiserver"] = self._launch(
             "kube-apiserver",
-            f"--etcd-servers={self._etcd_url}",
+            f"--etcd-servers={self.etcd_url}",
             f"--bind-address={LOOPBACK}",
             f"--advertise-address={LOOPBACK}",
             f"--secure-port={self.port}",
@@ -166,6 +171,18 @@ class ControlPlane:
     def stop(self) -> None:
         for server in reversed(self.servers.values()):
             server.kill()
+
+    def save(self) -> None:
+        """Stops, and keeps a copy of the stored objects."""
+        self.stop()
+        shutil.copytree(self.folder / "etcd", self.folder / "saved")
+
+    def restore(self) -> None:
+        """Starts afresh, with the objects that were saved."""
+        self.stop()
+        shutil.rmtree(self.folder / "etcd")
+        shutil.copytree(self.folder / "saved", self.folder / "etcd")
+        self.start()
 
     def controllers(self, *names: str) -> Child:
         return self._launch(
