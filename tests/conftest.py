@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.simulate import Simulator
 
-pytest.register_assert_rewrite("tests.support.core", "tests.support.live")
+pytest.register_assert_rewrite("tests.support.core", "tests.support.live", "tests.support.stuck")
 
 
 @pytest.fixture

@@ -101,7 +101,8 @@ class Api:
         self._links = threading.local()
 
     def call(self, method, path, body=None, impersonating=None):
-        media = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        patch = "application/json-patch+json" if isinstance(body, list) else "application/merge-patch+json"
+        media = patch if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self.plane.tokens['admin']}", "Content-Type": media}
         headers |= impersonating or {}
         if not hasattr(self._links, "link"):

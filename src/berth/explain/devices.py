@@ -158,7 +158,7 @@ def _shortage(case: Case, host: Host, want: _Want, matching: int, free: int, rea
         asks += f" with {listed(_expressions(request.selectors))}"
         options = [_rewrite(want.source[0], "drop the selectors", Operation((*want.source[1], "selectors")))]
     if not matching:
-        return Objection("Devices", "has no device that matches", asks, "has no matching device", options)
+        return Objection("Devices", "has no devices that match", asks, "has no matching device", options)
     remarks = "".join(f" ({each.removeprefix('node(s) ')})" for each in reasons if each.startswith("node(s)"))
     has = f"has {free} of {matching} free{remarks}"
     detail, miss = (

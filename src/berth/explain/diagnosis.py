@@ -150,10 +150,6 @@ class Doctor:
             return Diagnosis(_unaccounted(case), survey.funnel)
         misses = survey.misses(1) if briefly else survey.misses()
         nearest, first = misses[0], misses[0].objections[0]
-        subject = "Every node" if len(nearest.objections) == 1 else "The closest node"
-        subject += " that would otherwise take it" * (
-            len(nearest.objections) == 1 and not nearest.is_universal
-        )
         offered = [each for miss in misses for each in miss.objections[0].options]
         options = [
             *first.options,
@@ -161,9 +157,10 @@ class Doctor:
             *preemption.promotions(case, survey.resolvable, self._classes),
             *offered[len(first.options) :],
         ]
-        headline = f"{'Every node' if nearest.is_universal else subject} {first.predicate}"
         why_not = preemption.why_not(case, survey.resolvable, wait.remark if wait else "")
-        return Diagnosis(Cause(first.code, headline, first.detail, options), survey.funnel, misses, why_not)
+        return Diagnosis(
+            Cause(first.code, _headline(nearest), first.detail, options), survey.funnel, misses, why_not
+        )
 
     def _growth(self, misses: list[Miss]) -> list[Option]:
         """No waiting pod needs more than one new node."""
@@ -175,6 +172,17 @@ class Doctor:
             return Suggestion(f"add {counted(nodes, 'node')} like {like}", [AddNodes(like, nodes)])
 
         return [Ladder(partial(add, like), min(waiting, MAX_ADDED_NODES)) for like in models[:1]]
+
+
+def _headline(nearest: Miss) -> str:
+    """Every node is refused, so an objection that stands alone on one holds for all that draw no other."""
+    predicate = nearest.objections[0].predicate
+    if not (nearest.is_universal or len(nearest.objections) == 1):
+        return f"The closest node {predicate}"
+    which = "node" if nearest.is_universal else "node that would otherwise take it"
+    if predicate.startswith("has no "):
+        return f"No {which} has {predicate.removeprefix('has no ')}"
+    return f"Every {which} {predicate}"
 
 
 def _veto(case: Case) -> Cause | None:

@@ -17,7 +17,7 @@ from berth.model.devices import ResourceSlice
 from berth.model.kinds import Kind
 from berth.model.queues import Bounds, Holder
 from berth.model.resources import shown
-from berth.model.storage import CSINode, PersistentVolume, PersistentVolumeClaim
+from berth.model.storage import CSINode, PersistentVolume, PersistentVolumeClaim, Phase
 from berth.simulate.manifests import CLUSTER_KINDS
 from berth.simulate.nodes import copies
 from berth.simulate.simulation import Simulation
@@ -62,8 +62,11 @@ class Patch(Edit):
             pod = self._patched(simulation.outcomes[key].pod)[0]
             simulation.delete(kind, key)
             simulation.store(pod)
-        else:
-            _put(simulation, self._patched(simulation.all(kind)[key])[0])
+            return
+        before, volumes = simulation.all(kind)[key], simulation.all(PersistentVolume)
+        if isinstance(before, PersistentVolumeClaim) and (volume := volumes.get(before.spec.volume_name)):
+            simulation.store(admit_volume(replace(volume, status=Phase("Released"))))
+        _put(simulation, self._patched(before)[0])
 
     def as_object(self) -> dict[str, object]:
         action = "recreate" if self.recreates else "patch"
@@ -94,7 +97,7 @@ class Delete(Edit):
     pod: api.Pod
 
     def apply(self, simulation: Simulation) -> None:
-        simulation.end(self.pod.key, "finished")
+        simulation.end(self.pod.key, "deleted")
 
     def as_object(self) -> dict[str, object]:
         return _addressed("delete", self.pod)

@@ -18,7 +18,9 @@ def cordon(case: Case, host: Host, _: list[str]) -> Objection:
     node = case.simulation.all(api.Node)[host.name]
     operations = [Operation(("spec", "unschedulable")), *_without_taints(node, {CORDON_TAINT})]
     uncordon = Suggestion(f"uncordon {host.name}", [Patch(node, operations)])
-    return Objection("Cordoned", "is cordoned", f"{host.name} is one", "is cordoned", [uncordon], True)
+    return Objection(
+        "Cordoned", "is cordoned", f"{host.name} has spec.unschedulable set", "is cordoned", [uncordon], True
+    )
 
 
 def untolerated_taints(case: Case, host: Host) -> list[api.Taint]:

@@ -61,7 +61,7 @@ def objection(case: Case, host: Host, reasons: list[str]) -> Objection:
             f"is too small in {listed(small)}",
             f"{detail} has {_figures(small)} in all",
             f"{lacks} (it has {in_words(small)} in all)",
-            lower_requests(case, free),
+            lower_requests(case, free) or lower_requests(case, small),
         )
     worthwhile = all(free[name] >= _LEAST_USEFUL * asked[name] for name in asked)
     options = [*deletions(case, host), *(lower_requests(case, free) if worthwhile else [])]

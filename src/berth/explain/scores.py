@@ -20,7 +20,7 @@ def scores(simulation: Simulation, uid: str) -> tuple[list[NodeScore], bool]:
     if pod.shape.scheduler_name not in scheduler.profiles:
         pod = replace(pod, shape=replace(pod.shape, scheduler_name=next(iter(scheduler.profiles))))
     with simulation.what_if():
-        simulation.end(uid, "finished")
+        simulation.end(uid, "deleted")
         plan = scheduler.planner.plan(pod.shape)
         feasible = scheduler.placer.feasible(pod, plan)
         rows = np.union1d(feasible, [host.row])

@@ -46,7 +46,7 @@ _ADVISORS = {
     "TaintToleration": _Advisor(node_rules.taints, 3),
     "NodeAffinity": _Advisor(node_rules.selection, 5),
     "Gang": _Advisor(distance=5),
-    "VolumeRestrictions": _Advisor(volumes.other, 7),
+    "VolumeRestrictions": _Advisor(volumes.restrictions, 7),
     "VolumeBinding": _Advisor(volumes.binding, 7),
     "VolumeZone": _Advisor(volumes.other, 7),
 }

@@ -1,14 +1,21 @@
 """Volume claims that are missing or unbound, and nodes that cannot have their volumes."""
 
 from berth.explain.case import Case, Cause, Objection, Suggestion
-from berth.explain.edits import Create, Operation, Patch, named
+from berth.explain.edits import Create, Delete, Operation, Patch, named
 from berth.explain.node_rules import wording
 from berth.model import api
 from berth.model.claims import ClaimName
 from berth.model.documents import closest
 from berth.model.resources import MEMORY, shown
 from berth.model.selectors import Requirement
-from berth.model.storage import ClaimReference, ClaimSpec, PersistentVolume, PersistentVolumeClaim, VolumeSpec
+from berth.model.storage import (
+    BIND_COMPLETED,
+    ClaimReference,
+    ClaimSpec,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    VolumeSpec,
+)
 from berth.model.words import listed
 from berth.plugins.volume_claims import reaching
 from berth.state.nodes import Host
@@ -36,26 +43,49 @@ def veto(case: Case, text: str) -> Cause:
 
 
 def binding(case: Case, host: Host, reasons: list[str]) -> Objection:
-    storage = case.cluster.storage
-    for claim in [each for each in _claims(case) if each.is_bound]:
-        volume = storage.volumes.get(claim.spec.volume_name)
-        if volume is None:
-            return other(case, host, reasons)
-        if host.row not in reaching(volume, case.cluster):
-            detail = f"{volume.key}, of claim {claim.metadata.name}, is only for nodes with {_place(volume)}"
-            return Objection(
-                "VolumeLocation", "is out of reach of its volume", detail, f"cannot reach {volume.key}"
-            )
+    volumes = case.cluster.storage.volumes
+    bound = [each for each in _claims(case) if each.is_bound]
+    if any(each.spec.volume_name not in volumes for each in bound):
+        return other(case, host, reasons)
+    tied = [
+        (each, volume)
+        for each in bound
+        if (volume := volumes[each.spec.volume_name]).spec.node_affinity.required
+    ]
+    if away := [claim for claim, volume in tied if host.row not in reaching(volume, case.cluster)]:
+        places = (
+            f"{claim.metadata.name} is on a volume for nodes with {_place(volume)}" for claim, volume in tied
+        )
+        lost = [claim for claim, volume in tied if not len(reaching(volume, case.cluster))]
+        miss = f"cannot reach the volume of {listed(each.metadata.name for each in away)}"
+        return Objection(
+            "VolumeLocation", "is out of reach of a volume of its", listed(places), miss, _anew(lost)
+        )
     unbound = [each for each in _claims(case) if not each.is_bound]
     options = [option for claim in unbound for option in _for_unbound(case, claim)]
     wants = listed(_wants(case, claim) for claim in unbound)
     miss = f"has no volume for {listed(claim.metadata.name for claim in unbound)}"
-    return Objection("VolumeUnavailable", "has no volume for its claim", wants, miss, options)
+    return Objection("VolumeUnavailable", "has no storage for its claim", wants, miss, options)
 
 
 def other(case: Case, host: Host, reasons: list[str]) -> Objection:
     why = listed(each.removeprefix("node(s) ") for each in reasons)
-    return Objection("Volume", "cannot mount its volumes", why, f"cannot mount its volumes: {why}")
+    return Objection("Volume", "is unable to mount its volumes", why, f"cannot mount its volumes: {why}")
+
+
+def restrictions(case: Case, host: Host, reasons: list[str]) -> Objection:
+    cluster = case.cluster
+    for claim in [each for each in _claims(case) if "ReadWriteOncePod" in each.spec.access_modes]:
+        users = cluster.census.users.get(claim.key)
+        for pod in (
+            pod for row in (users.rows if users else ()) for pod in cluster.nodes.hosts[row].pods.values()
+        ):
+            if any(each.key == claim.key for each in pod.shape.claims.volumes):
+                detail = f"{claim.metadata.name} is ReadWriteOncePod, and {pod.key} has it"
+                release = Suggestion(f"delete {pod.key}", [Delete(case.simulation.outcomes[pod.uid].pod)])
+                miss = f"cannot share {claim.metadata.name} with {pod.key}"
+                return Objection("VolumeInUse", "is unable to share its claim", detail, miss, [release])
+    return other(case, host, reasons)
 
 
 def limits(case: Case, host: Host, _: list[str]) -> Objection:
@@ -98,6 +128,13 @@ def _missing(case: Case, name: ClaimName) -> Cause:
     options.append(Suggestion(f"create the claim {name.name} (tried with 1Gi of the default class)", [made]))
     detail = f"there is no PersistentVolumeClaim {name.name} in namespace {name.namespace}"
     return Cause("VolumeClaimMissing", "A volume claim of its does not exist", detail, options)
+
+
+def _anew(claims: list[PersistentVolumeClaim]) -> list[Suggestion]:
+    """For claims whose volumes no node can reach."""
+    unbind = [Operation(("spec", "volumeName")), Operation(("metadata", "annotations", BIND_COMPLETED))]
+    text = f"make the claim {listed(each.metadata.name for each in claims)} again, leaving its data behind"
+    return [Suggestion(text, [Patch(each, unbind, recreates=True) for each in claims])] if claims else []
 
 
 def _for_unbound(case: Case, claim: PersistentVolumeClaim) -> list[Suggestion]:
@@ -149,4 +186,4 @@ def _place(volume: PersistentVolume) -> str:
         listed(wording(Requirement.of(each)) for each in (*term.match_expressions, *term.match_fields))
         for term in terms
     ]
-    return listed(places, last="or") or "its zone's label"
+    return listed(places, last="or")

@@ -191,6 +191,7 @@ class ControlPlane:
             f"--controllers={','.join(names)}",
             "--secure-port=0",
             "--leader-elect=false",
+            "--pvclaimbinder-sync-period=1s",
             "--kube-api-qps=1000",
             "--kube-api-burst=1000",
             *[flag for flag in self._flags if flag.startswith("--feature-gates")],

@@ -29,7 +29,7 @@ from berth.simulate.manifests import Manifests
 
 T = TypeVar("T", bound=ApiObject)
 
-Status = Literal["running", "scheduled", "waiting", "preempted", "finished", "failed"]
+Status = Literal["running", "scheduled", "waiting", "preempted", "finished", "failed", "deleted"]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import time
 from collections.abc import Awaitable, Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +19,8 @@ from berth.web.pages import asset, render
 T = TypeVar("T")
 
 LOOPBACK = "127.0.0.1"
-_LOCAL_NAMES = (LOOPBACK, "localhost", "::1")
+# With any port, since one may be forwarded.
+_LOCAL_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]+)?", re.IGNORECASE)
 _HEADERS = {
     # The charts bring their own styles.
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'unsafe-inline';"
@@ -148,10 +150,7 @@ async def _only_local(
     request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
 ) -> web.StreamResponse:
     """Any site can point a name of its own at loopback, and would then read the cluster through a browser."""
-    host = request.headers.get("Host", "").lower()
-    if (host if host.endswith("]") or ":" not in host else host.rpartition(":")[0]).strip(
-        "[]"
-    ) not in _LOCAL_NAMES:
+    if not _LOCAL_HOST.fullmatch(request.headers.get("Host", "")):
         raise web.HTTPForbidden(text=f"The dashboard answers only to {LOOPBACK} and localhost.\n")
     response = await handler(request)
     response.headers.update(_HEADERS)
