@@ -116,7 +116,8 @@ def test_with_no_pod_all_are_grouped_by_cause(explain):
     assert [(each["cause"], len(each["pods"])) for each in groups] == [("Resources", 3), ("NodeSelector", 1)]
     assert [each["pods"] for each in explain(objects, "-n", "red", "-o", "json")["groups"]] == [["red/picky"]]
     assert re.search(r"3 +Every node is too small in cpu\.\s+default/big-\*", explain(objects))
-    assert explain([o.node("n"), o.pod("fine")]) == "No pod is waiting.\n"
+    assert explain([o.node("n"), o.pod("fine")]) == "No pod is waiting, of 1.\n"
+    assert "no namespace rde; did you mean 'red'" in explain(objects, "-n", "rde")
 
 
 def test_a_pod_is_found_as_kubectl_names_it_or_its_likely_name_is_given(explain):
@@ -125,6 +126,17 @@ def test_a_pod_is_found_as_kubectl_names_it_or_its_likely_name_is_given(explain)
         assert explain(objects, *argv).startswith("red/p: It gets the node n.")
     assert "in namespace default; did you mean red/p?" in explain(objects, "p")
     assert "did you mean default/train-0?" in explain(objects, "train")
+
+
+def test_the_pod_may_come_after_the_files(capsys):
+    assert main(["explain", "-f", str(Path(__file__).parents[2] / "examples/cluster"), "shop/etl"]) == 0
+    assert capsys.readouterr().out.startswith("shop/etl: ")
+
+
+def test_a_daemon_on_a_full_node_is_offered_the_priority_that_daemons_have(explain):
+    objects = [o.node("n"), o.pod("x", "4", nodeName="n"), o.workload("DaemonSet", "agent")]
+    (fix,) = explain(objects, "agent-n", "-o", "json")["fixes"]
+    assert (fix["text"], fix["evicts"]) == ("Give it the PriorityClass system-node-critical.", ["default/x"])
 
 
 def test_names_cannot_drive_the_terminal(explain):

@@ -75,7 +75,7 @@ def test_room_is_reserved_for_a_gang_that_small_pods_would_starve(simulate):
 
 def test_a_replay_ends_although_gangs_wait_for_ever(simulate):
     gangs = [each for n in range(20) for each in o.gang(f"g{n}", 2, "2")]
-    late = o.pod("late", annotations=times("100h", "1s"))
+    late = o.pod("late", annotations=times("100000h", "1s"))
     result = simulate(o.node("n"), o.pod("service", nodeName="n"), *gangs, late)
     assert summary(result)["pods"] == {"running": 1, "waiting": 40, "finished": 1}
 
@@ -142,6 +142,25 @@ def test_a_drain_moves_pods_and_warns_of_those_that_nothing_would_bring_back(sim
     assert "would lose default/x" in result.err
 
 
+def test_a_drain_that_costs_another_workload_its_place_fails_the_check(simulate):
+    service = o.workload("Deployment", "service", o.pod("", "4", nodeName="b")["spec"])
+    given = o.node("a"), o.node("b"), service, o.pod("x", nodeName="a", priority=5)
+    assert simulate(*given, flags=["--drain", "a", "--fail-on-pending"]).status == 1
+
+
+def test_a_drained_pod_leaves_its_ephemeral_volume_behind(simulate):
+    volume, claim = c.bound("x-scratch", where=(o.HOST, "In", "a"))
+    claim["metadata"]["ownerReferences"] = [{"kind": "Pod", "name": "x", "controller": True}]
+    scratch = {"volumeClaimTemplate": {"spec": c.volume_claim("", "fast")["spec"]}}
+    pod = o.pod("x", nodeName="a", volumes=[{"name": "scratch", "ephemeral": scratch}])
+    given = o.node("a"), o.node("b"), c.storage_class("fast"), volume, claim, pod
+    assert simulate(*given, flags=["--drain", "a"]).nodes == {"x": "b"}
+
+
+def test_a_misspelt_annotation_is_reported(simulate):
+    assert "did you mean 'berth/runs-for'" in simulate(o.pod("p", annotations={"berth/run-for": "1s"})).err
+
+
 @pytest.mark.parametrize(
     ("given", "flags", "message"),
     [
@@ -153,6 +172,7 @@ def test_a_drain_moves_pods_and_warns_of_those_that_nothing_would_bring_back(sim
         (o.pod("p", annotations=times(runs="-1s")), [], "annotation berth/runs-for: '-1s' is not between"),
         (o.pod("p", annotations=times("1000000h")), [], "the limit of 100000h"),
         (timed(o.workload("Job", "j", completions=10**9), runs="1s"), [], "past the limit of 1,000,000 pods"),
+        (timed(o.workload("Job", "j", completions=99), runs="99999h"), [], "runs past the limit of 1000000h"),
         (o.pod("p"), ["--add-nodes", "node-2=1"], "--add-nodes: there is no node named 'node-2'; did you"),
         (o.pod("p"), ["--add-nodes", "node-1=999999"], "more than the limit of 100,000 nodes"),
         (o.pod("p"), ["--drain", "x"], "--drain: there is no node named 'x'"),

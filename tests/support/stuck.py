@@ -78,7 +78,69 @@ STUCK = {
         ],
         "Resources",
         "Every node is too small in memory: it asks for 24Gi, and the closest, a, has 16Gi in all.",
-        ["Lower its containers' total request to 16Gi memory."],
+        ["Lower the request of one to 8Gi memory, two to 8Gi memory and first to 16Gi memory."],
+    ),
+    "sidecar": Stuck(
+        [
+            o.node("a", "1"),
+            o.pod("p", "4", initContainers=[o.container("proxy", {"cpu": "100m"}, restartPolicy="Always")]),
+        ],
+        "Resources",
+        "it asks for 4100m",
+        ["Lower the request of main to 900m cpu."],
+    ),
+    "limit range": Stuck(
+        [
+            o.manifest(
+                "v1", "LimitRange", "least", spec={"limits": [{"type": "Container", "min": {"cpu": "1"}}]}
+            ),
+            o.node("a"),
+            _on("a", "x", "3500m"),
+            o.pod("p", "2"),
+        ],
+        "Resources",
+        "has 500m free",
+        ["Add 1 node like a."],
+    ),
+    "control plane": Stuck(
+        [
+            o.node("a"),
+            o.node("c", "8", taints=[o.taint("node-role.kubernetes.io/control-plane")]),
+            o.pod("p", "6"),
+        ],
+        "Resources",
+        "too small in cpu",
+        ["Lower its request to 4 cpu.", "Tolerate node-role"],
+    ),
+    "larger nodes": Stuck(
+        [
+            o.node("a", "2"),
+            o.node("b", "8"),
+            _on("a", "x", "1900m"),
+            _on("b", "y", "8"),
+            *[o.pod(name, "2") for name in "qrp"],
+        ],
+        "Resources",
+        "the closest, a, has 100m free",
+        ["Add 1 node like b."],
+    ),
+    "gangs ahead": Stuck(
+        [o.node("a"), _on("a", "x", "4"), *o.gang("e", 2, "2"), *o.gang("f", 2, "2"), *_gang(2, 2, "2")],
+        "Resources",
+        "short of cpu",
+        ["Add 3 nodes like a."],
+    ),
+    "too few zones": Stuck(
+        [
+            _ZONES[0],
+            _on("a", "x", "1", labels=_WEB),
+            o.pod(
+                "p", labels=_WEB, topologySpreadConstraints=[o.spread(o.ZONE, **_WEB)[0] | {"minDomains": 3}]
+            ),
+        ],
+        "TopologySpread",
+        f"its minDomains is 3, and {o.ZONE} has 1 value",
+        ["Drop its minDomains.", "Set whenUnsatisfiable: ScheduleAnyway, with no minDomains,"],
     ),
     "others ahead": Stuck(
         [o.node("a"), _on("a", "x", "4"), *[o.pod(f"q{n}", "2") for n in range(4)], o.pod("p", "2")],
@@ -120,7 +182,7 @@ STUCK = {
         [o.node("a", taints=[o.taint("node.kubernetes.io/not-ready")]), o.pod("p")],
         "NodeUnhealthy",
         "a has the taint node.kubernetes.io/not-ready",
-        ["Repair a", "Add 1 node like a."],
+        ["Put a back in service", "Add 1 node like a."],
     ),
     "selector": Stuck(
         [*_ZONES, o.pod("p", nodeSelector={o.ZONE: "wset"})],
@@ -307,19 +369,19 @@ STUCK = {
     "too few members": Stuck(
         [o.node("a"), *_gang(3, 2, "1")],
         "GangIncomplete",
-        "it needs 3 pods, and has only 2",
+        "default/g needs 3 pods, and has only 2",
         ["Lower minMember to 2 in its PodGroup."],
     ),
     "big gang": Stuck(
         [o.node("a"), *_gang(5, 5, "2")],
         "GangTooBig",
-        "it needs 5 members at once, and there is room for 2; for the next, a lacks 2 cpu",
+        "g needs 5 members at once, and there is room for 2; for the next, a lacks 2 cpu",
         ["Add 2 nodes like a."],
     ),
     "gang's topology": Stuck(
         [*_ZONES, *_gang(2, 2, "4", annotations={"berth/topology-required": o.ZONE})],
         "GangTooBig",
-        f"it needs 2 members at once within one {o.ZONE}, and there is room for 1",
+        f"g needs 2 members at once within one {o.ZONE}, and there is room for 1",
         ["Add 1 node like", "Remove the annotation berth/topology-required"],
     ),
     "tainted gang": Stuck(
@@ -368,7 +430,7 @@ STUCK = {
         ],
         "Quota",
         "It is held by queue root.default",
-        [f"Raise the annotation {q.Y}namespace.quota of namespace default to 1 cpu."],
+        [f"Raise the max of queue root.default to 1 cpu, by the annotation {q.Y}namespace.quota"],
     ),
     "no queue": Stuck(
         [queue_map(q.queue("research")), o.node("a"), q.pod("p", "reserch")],

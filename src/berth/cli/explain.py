@@ -15,6 +15,7 @@ examples:
 import argparse
 import gc
 import sys
+from pathlib import Path
 
 import msgspec
 
@@ -43,12 +44,25 @@ def execute(args: argparse.Namespace) -> int:
     from berth.cli.explanations import print_explanation, print_groups
 
     gc.set_threshold(100_000, 50, 100)
+    if (
+        args.pod is None
+        and len(args.filename) > 1
+        and args.filename[-1] != "-"
+        and not Path(args.filename[-1]).exists()
+    ):
+        # -f takes several paths, and so has taken the pod's name too.
+        args.pod = args.filename.pop()
     given = inputs.Inputs(args, live=not args.filename)
     manifests = given.read(args.filename)
     explainer = Explainer(manifests, given.setup(manifests))
     for caveat in explainer.caveats:
         note(caveat)
     if args.pod is None:
+        namespaces = explainer.simulation.cluster.namespaces
+        if args.namespace and args.namespace not in namespaces:
+            raise InputError(
+                f"there is no namespace {args.namespace}{suggestion(args.namespace, namespaces)}"
+            )
         groups = explainer.groups(args.namespace)
         if args.output == "json":
             sys.stdout.buffer.write(msgspec.json.encode({"groups": groups}) + b"\n")

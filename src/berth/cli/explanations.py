@@ -49,7 +49,7 @@ def print_explanation(found: Explanation) -> None:
 
 def print_groups(groups: Sequence[Group], outcomes: Mapping[str, Outcome]) -> None:
     if not groups:
-        screen().print("No pod is waiting.")
+        screen().print(f"No pod is waiting, of {len(outcomes):,}.")
         return
     table = Table(box=None, pad_edge=False, header_style="bold yellow", padding=(0, 1, 1, 1))
     table.add_column("PODS", justify="right")

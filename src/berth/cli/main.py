@@ -16,7 +16,8 @@ _COMMANDS = ("run", "explain", "simulate", "queues", "ui", "sandbox")
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
-        args = _parser().parse_args(argv)
+        argv = sys.argv[1:] if argv is None else argv
+        args = _parser([each for each in argv[:1] if each in _COMMANDS] or _COMMANDS).parse_args(argv)
         status: int = args.execute(args)
         sys.stdout.flush()
     except InputError as error:
@@ -31,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _parser() -> Parser:
+def _parser(names: Sequence[str]) -> Parser:
     parser = Parser(
         prog="berth",
         description="A Kubernetes scheduler that says why a pod waits.",
@@ -40,8 +41,8 @@ def _parser() -> Parser:
     )
     parser.add_argument("--version", action="version", version=f"berth {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in _COMMANDS:
-        # Imported here, so that Ctrl-C is caught from the start.
+    for name in names:
+        # Imported here, so that one command does not load the others, and Ctrl-C is caught from the start.
         module = importlib.import_module(f"berth.cli.{name}")
         about = module.__doc__ or ""
         command = commands.add_parser(

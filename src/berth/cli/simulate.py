@@ -27,17 +27,19 @@ from berth.cli.terminal import note
 from berth.config.schema import KIND
 from berth.model import api
 from berth.model.base import InputError, at
-from berth.model.documents import read_file
+from berth.model.documents import read_file, suggestion
+from berth.model.gangs import TOPOLOGY_PREFERRED, TOPOLOGY_REQUIRED
 from berth.model.words import counted, listed
 from berth.quota.survey import unsigned_warning
 from berth.simulate import nodes
 from berth.simulate.manifests import Manifests
 from berth.simulate.objects import Workload
-from berth.simulate.replay import Replay
-from berth.simulate.simulation import Setup
+from berth.simulate.replay import Replay, comes_back
+from berth.simulate.simulation import Outcome, Setup
 from berth.simulate.times import ARRIVES_AFTER, RUNS_FOR, times_in
 
 _PODS_WAIT = 1
+_ANNOTATIONS = (ARRIVES_AFTER, RUNS_FOR, TOPOLOGY_REQUIRED, TOPOLOGY_PREFERRED)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,6 +75,7 @@ def execute(args: argparse.Namespace) -> int:
     try:
         replays = _replays(args)
     finally:
+        gc.freeze()
         gc.enable()
     first, *others = replays.values()
     if args.output == "json":
@@ -84,8 +87,14 @@ def execute(args: argparse.Namespace) -> int:
         print_replay(first)
     if args.report:
         _write_report(args.report, replays)
-    statuses = {each.status for replay in replays.values() for each in replay.simulation.outcomes.values()}
-    return _PODS_WAIT if args.fail_on_pending and statuses & {"waiting", "failed"} else 0
+    outcomes = (each for replay in replays.values() for each in replay.simulation.outcomes.values())
+    return _PODS_WAIT if args.fail_on_pending and any(map(_wants_a_node, outcomes)) else 0
+
+
+def _wants_a_node(outcome: Outcome) -> bool:
+    return outcome.status in ("waiting", "failed") or (
+        outcome.status == "preempted" and comes_back(outcome.pod)
+    )
 
 
 def _replays(args: argparse.Namespace) -> dict[str, Replay]:
@@ -136,6 +145,10 @@ def _note_idle(manifests: Manifests, replay: Replay) -> None:
         type(e).__name__ for e in given if not isinstance(e, api.Pod | Workload) and times_in(e.metadata)
     }:
         note(f"no effect: {ARRIVES_AFTER} and {RUNS_FOR} on a {listed(sorted(kinds), last='or')}")
+    templates = [each.spec.template.metadata for each in given if isinstance(each, Workload)]
+    used = {key for each in (*[e.metadata for e in given], *templates) for key in each.annotations}
+    for key in sorted(each for each in used - set(_ANNOTATIONS) if each.startswith("berth/")):
+        note(f"no effect: the annotation {key}{suggestion(key, _ANNOTATIONS)}")
     if manifests.is_live and (idle := [e.key for e in given if replay.loader.controllers.is_idle(e)]):
         note(f"no effect: {counted(len(idle), 'workload')} with pods in the cluster already: {listed(idle)}")
 

@@ -56,8 +56,11 @@ class Attempts:
             refusal = self._judge.known_refusal(pod)
         if refusal is None:
             plan = self._planner.plan(pod.shape)
-            rows = self._placer.candidates(pod, plan)
-            rows = counsel.narrow(pod, rows, partial(self._placer.scores, plan)) if counsel else rows
+            if counsel:
+                rows = self._placer.candidates(pod, plan)
+                rows = counsel.narrow(pod, rows, partial(self._placer.scores, plan))
+            else:
+                rows = self._placer.contenders(pod, plan)
             filtered = self._stopwatch()
             decision.phases["Filter"] = filtered - began
             if len(rows):

@@ -20,6 +20,13 @@ class Placer:
         self._planner = planner
         self._random = random
 
+    def contenders(self, pod: Pod, plan: Plan) -> Ints:
+        """Candidates among which the best is, and perhaps only that one."""
+        if self._cluster.holds or not plan.is_local(self._cluster):
+            return self.candidates(pod, plan)
+        row = self._planner.local_results(plan).best(self._random)
+        return _NOWHERE if row is None else np.array([row])
+
     def candidates(self, pod: Pod, plan: Plan) -> Ints:
         """The pod's nominated node if it fits there, and otherwise every feasible node."""
         nominated = self._cluster.holds.get(pod.uid)

@@ -6,9 +6,11 @@ have changed. Shapes with equal local rules share those results.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from random import Random
 
 import numpy as np
 
+from berth.engine.leaders import Leaders
 from berth.framework.plugin import Filter, Reads, Scorer
 from berth.framework.profile import Profile
 from berth.model.claims import NO_CLAIMS
@@ -19,6 +21,7 @@ from berth.state.columns import Cache, Floats, Mask, Rows
 from berth.state.selection import ALL, Selection
 
 EXTENDERS = "extenders"
+_KEPT_PLANS, _KEPT_RESULTS = 8192, 128
 
 Weighted = tuple[Scorer, int]
 #: Filters in order, each with the name of its plugin.
@@ -43,6 +46,10 @@ class LocalResults:
         self.admitted: Mask = self._fixed_admitted.copy()
         self.scores: Floats = self._fixed_scores.copy()
         self._mark = -1
+        self._leaders: Leaders | None = None
+        # The other rows never change, and their scores are never read.
+        narrow = 2 * np.count_nonzero(self._fixed_admitted) < len(cluster.nodes)
+        self._possible: Rows = self._fixed_admitted.nonzero()[0] if narrow else ALL
 
     def refresh(self) -> None:
         table = self._cluster.nodes
@@ -50,7 +57,7 @@ class LocalResults:
         self._mark = table.mark
         rows: Rows
         if changed is None or len(changed) > 16 + len(table) // 8:
-            rows = ALL
+            rows, self._leaders = self._possible, None
         elif changed:
             rows = slice(changed[0], changed[0] + 1) if len(changed) == 1 else np.array(changed)
         else:
@@ -58,6 +65,16 @@ class LocalResults:
         nodes = Selection(self._cluster, rows)
         self.admitted[rows] = admitted_by(self._filters, nodes, self._fixed_admitted[rows])
         self.scores[rows] = total_score(self._scorers, nodes, self._fixed_scores[rows])
+        if self._leaders and changed and not self._leaders.take_in(changed):
+            self._leaders = None
+
+    def best(self, random: Random) -> int | None:
+        """An admitted row with the top score. Ties are broken at random."""
+        row = self._leaders.draw(random) if self._leaders else None
+        if row is None:
+            self._leaders = Leaders(self.admitted, self.scores)
+            row = self._leaders.draw(random)
+        return row
 
 
 def admitted_by(filters: list[Filter], nodes: Selection, among: Mask) -> Mask:
@@ -84,6 +101,12 @@ class Plan:
     cluster_filters: list[Filter]
     cluster_scorers: list[Weighted]
     local_rules: "_Key"
+
+    def is_local(self, cluster: Cluster) -> bool:
+        """Whether its node-local rules alone have anything to say, as things stand."""
+        return all(rule.is_idle(cluster) for rule in self.cluster_filters) and all(
+            rule.is_idle(cluster) for rule, _ in self.cluster_scorers
+        )
 
     @property
     def takes(self) -> Amounts:
@@ -113,8 +136,8 @@ class Planner:
         #: During one attempt, the further rules that extenders' answers make for some shapes.
         self.advised: Mapping[Shape, tuple[Filter, Scorer]] = {}
         self._revision = cluster.revision
-        self._plans: Cache[Shape, Plan] = Cache(8192)
-        self._results: Cache[_Key, LocalResults] = Cache(128)
+        self._plans: Cache[Shape, Plan] = Cache(_KEPT_PLANS)
+        self._results: Cache[_Key, LocalResults] = Cache(_KEPT_RESULTS)
 
     def plan(self, pod: Shape) -> Plan:
         plan = self._own_plan(pod)

@@ -1,12 +1,13 @@
 """What is asked about a waiting pod, and the forms that the answers take."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from berth.engine.planner import Plan
 from berth.explain.edits import Edit, Operation, Patch
 from berth.model import api
 from berth.model.pod import Pod
+from berth.simulate.objects import Limit
 from berth.simulate.simulation import Simulation
 from berth.state.cluster import Cluster
 from berth.state.columns import Floats
@@ -19,6 +20,8 @@ class Suggestion:
     #: An order, with no capital or full stop.
     text: str
     edits: Sequence[Edit]
+    #: Of suggestions with one gist, only the least is offered.
+    gist: str = ""
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,8 @@ class Cause:
     #: Alike for all the pods that wait for this, so it has no figure of the pod's own.
     headline: str
     detail: str = ""
-    options: Sequence[Option] = ()
+    #: A generator leaves them unmade where only the cause is wanted.
+    options: Iterable[Option] = ()
 
     @property
     def sentence(self) -> str:
@@ -71,6 +75,8 @@ class Case:
     plan: Plan
     #: The pods that a change to its spec is made to: itself, and the waiting members that are like it.
     alike: Sequence[api.Pod]
+    #: What its namespace's LimitRanges allow.
+    limits: Sequence[Limit]
     #: Columns that are dear to work out, for as long as the cluster stays as it is.
     memo: dict[Hashable, Floats] = field(default_factory=dict)
 
@@ -82,4 +88,4 @@ class Case:
         """None for a placeholder, which has no spec to change."""
         edits = [Patch(pod, operations, recreates=not in_place) for pod in self.alike]
         others = f", in all {len(edits):,} such members of its gang" * (len(edits) > 1)
-        return [Suggestion(text + others, edits)] if edits and operations else []
+        return [Suggestion(text + others, edits, text)] if edits and operations else []

@@ -13,6 +13,7 @@ from berth.explain.edits import Create, Operation, Patch, Path, named
 from berth.explain.requests import lower_requests
 from berth.framework.plugin import UNSUPPORTED, PluginError, Reason
 from berth.model import devices as wire
+from berth.model.claims import ClaimName
 from berth.model.devices import DeviceClass, ExactRequest, ResourceClaim
 from berth.model.documents import closest
 from berth.model.words import counted, listed
@@ -56,18 +57,9 @@ def veto(case: Case, reason: Reason) -> Cause:
             )
             detail = f"none has been made from the ResourceClaimTemplate {templates}; check that it exists"
             return Cause("DeviceClaimMissing", "A device claim of its does not exist", detail)
-        here = [each.metadata for each in ledger.claims.values() if each.metadata.namespace == name.namespace]
-        meant = closest(name.name, [each.name for each in here])
-        uses = [
-            Operation(("spec", "resourceClaims", index, "resourceClaimName"), meant)
-            for index, each in enumerate(case.given.spec.resource_claims)
-            if meant and each.resource_claim_name == name.name
-        ]
+        detail = f"there is no ResourceClaim {name.name} in namespace {name.namespace}"
         return Cause(
-            "DeviceClaimMissing",
-            "A device claim of its does not exist",
-            f"there is no ResourceClaim {name.name} in namespace {name.namespace}",
-            case.rewrite(f"use the claim {meant} in place of {name.name}", *uses),
+            "DeviceClaimMissing", "A device claim of its does not exist", detail, _other_claim(case, name)
         )
     for claim, path, request in _requests(case):
         if (missing := request.device_class_name) not in ledger.classes:
@@ -144,6 +136,17 @@ def unmapped(case: Case, resource: str) -> tuple[str, list[Suggestion]]:
         option = Suggestion(text, [Create(made)] if name not in ledger.classes else [])
     free = counted(sum(n for traits, n in idle.items() if traits.driver == driver), "idle device")
     return f"{driver} publishes {free}, but no DeviceClass maps that name to any", [option]
+
+
+def _other_claim(case: Case, name: ClaimName) -> Iterator[Suggestion]:
+    here = [each.metadata for each in case.cluster.devices.claims.values()]
+    meant = closest(name.name, [each.name for each in here if each.namespace == name.namespace])
+    uses = [
+        Operation(("spec", "resourceClaims", index, "resourceClaimName"), meant)
+        for index, each in enumerate(case.given.spec.resource_claims)
+        if meant and each.resource_claim_name == name.name
+    ]
+    yield from case.rewrite(f"use the claim {meant} in place of {name.name}", *uses)
 
 
 def _shortage(case: Case, host: Host, want: _Want, matching: int, free: int, reasons: list[str]) -> Objection:

@@ -1,7 +1,7 @@
 """Finds the first thing that stands in a waiting pod's way, in the order in which a pod meets them."""
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -10,7 +10,7 @@ from berth.engine.gangs.gang import Gang
 from berth.engine.planner import Plan
 from berth.engine.quota.waits import Wait
 from berth.explain import devices, gangs, preemption, quota, room, volumes
-from berth.explain.case import Case, Cause, Ladder, Option, Suggestion
+from berth.explain.case import Case, Cause, Ladder, Objection, Option, Suggestion
 from berth.explain.edits import AddNodes, Operation, Patch
 from berth.explain.results import Stage
 from berth.explain.survey import Miss, Survey
@@ -20,10 +20,13 @@ from berth.model.documents import closest
 from berth.model.pod import Pod
 from berth.model.shape import DEFAULT_SCHEDULER
 from berth.model.words import counted, listed
+from berth.simulate.manifests import Manifests
 from berth.simulate.nodes import MAX_ADDED_NODES
-from berth.simulate.objects import PriorityClass
+from berth.simulate.objects import Limit, LimitRange, PriorityClass
+from berth.simulate.schedulers import schedulers_at_work
 from berth.simulate.simulation import Simulation
 from berth.state.columns import Floats
+from berth.state.nodes import Host
 
 
 @dataclass(frozen=True)
@@ -37,19 +40,26 @@ class Diagnosis:
 
 
 class Doctor:
-    def __init__(
-        self, simulation: Simulation, at_work: Sequence[str], classes: Sequence[PriorityClass]
-    ) -> None:
-        """`at_work` are the names of the schedulers that the cluster is known to have."""
+    def __init__(self, simulation: Simulation, manifests: Manifests) -> None:
         self._simulation = simulation
         self._scheduler = simulation.scheduler
-        self._at_work = at_work
-        self._classes = sorted(classes, key=lambda each: each.value)
+        self._at_work = schedulers_at_work(manifests)
+        self._classes = sorted(manifests.of(PriorityClass), key=lambda each: each.value)
+        self._limits: dict[str, list[Limit]] = {}
+        for each in manifests.of(LimitRange):
+            self._limits.setdefault(each.metadata.namespace, []).extend(each.spec.limits)
         self._memo: dict[Hashable, Floats] = {}
         self._memo_at = -1
 
-    def diagnose(self, uid: str, briefly: bool = False) -> Diagnosis:
-        """For a pod that waits. `briefly` leaves out all misses but the nearest."""
+    def cause(self, uid: str) -> Cause:
+        """For a pod that waits, with none of the work of finding its options."""
+        return dataclasses.replace(self._diagnose(uid, briefly=True).cause, options=())
+
+    def diagnose(self, uid: str) -> Diagnosis:
+        found = self._diagnose(uid, briefly=False)
+        return _with_options(found, *found.cause.options)
+
+    def _diagnose(self, uid: str, briefly: bool) -> Diagnosis:
         given = self._simulation.outcomes[uid].pod
         if cause := self._unseen(given):
             return Diagnosis(cause)
@@ -89,27 +99,28 @@ class Doctor:
             detail = f"add --scheduler-name {name} to have it explained"
             return Cause("OtherScheduler", f"It belongs to the scheduler {name}, which was not given", detail)
         meant = closest(name, profiles) or next(iter(profiles))
-        rename = [Operation(("spec", "schedulerName"), meant)]
-        edits = [Patch(each, rename, recreates=True) for each in gangs.with_its_gang(self._simulation, given)]
         return Cause(
             "UnknownScheduler",
             f"No scheduler answers to its schedulerName, {name}",
             f"the cluster shows signs only of {listed(profiles)}",
-            [Suggestion(f"set schedulerName: {meant}", edits)],
+            gangs.reassignment(self._simulation, given, meant),
         )
 
     def _case(self, pod: Pod, plan: Plan, gang: Gang | None) -> Case:
         simulation = self._simulation
         if self._memo_at != simulation.cluster.version:
             self._memo, self._memo_at = {}, simulation.cluster.version
+        limits = self._limits.get(pod.namespace, ())
         if pod.placeholder and gang and gang.formation and gang.formation.blueprint:
             roles = gang.formation.blueprint.roles
             template = next(each for role, each in roles.items() if role.name == pod.shape.role)
-            return Case(simulation, pod, api.Pod(template.metadata, template.spec), plan, [], self._memo)
+            return Case(
+                simulation, pod, api.Pod(template.metadata, template.spec), plan, [], limits, self._memo
+            )
         given = simulation.outcomes[pod.uid].pod
         members = gangs.waiting_members(simulation, gang) if gang else [given]
         alike = [each for each in members if each is given or gangs.are_alike(each, given)]
-        return Case(simulation, pod, given, plan, alike, self._memo)
+        return Case(simulation, pod, given, plan, alike, limits, self._memo)
 
     def _awaiting_victims(self, case: Case, gang: Gang | None) -> Cause | None:
         cluster, pods = case.cluster, gang.members.values() if gang else [case.pod]
@@ -137,8 +148,7 @@ class Doctor:
         nearest = found.misses[0]
         why = f"for the next, {nearest.host.name} {nearest.objections[0].miss}"
         cause = gangs.too_big(gang, rehearsal, why)
-        options = [*found.cause.options, *cause.options]
-        return dataclasses.replace(found, cause=dataclasses.replace(cause, options=options))
+        return _with_options(dataclasses.replace(found, cause=cause), *found.cause.options, *cause.options)
 
     def _on_nodes(self, case: Case, wait: Wait | None, briefly: bool) -> Diagnosis:
         if not case.cluster.nodes.count:
@@ -150,28 +160,43 @@ class Doctor:
             return Diagnosis(_unaccounted(case), survey.funnel)
         misses = survey.misses(1) if briefly else survey.misses()
         nearest, first = misses[0], misses[0].objections[0]
-        offered = [each for miss in misses for each in miss.objections[0].options]
-        options = [
-            *first.options,
-            *self._growth(misses),
-            *preemption.promotions(case, survey.resolvable, self._classes),
-            *offered[len(first.options) :],
-        ]
         why_not = preemption.why_not(case, survey.resolvable, wait.remark if wait else "")
-        return Diagnosis(
-            Cause(first.code, _headline(nearest), first.detail, options), survey.funnel, misses, why_not
-        )
+        options = [] if briefly else list(self._options(case, survey, misses))
+        cause = Cause(first.code, _headline(nearest), first.detail, options)
+        return Diagnosis(cause, survey.funnel, misses, why_not)
 
-    def _growth(self, misses: list[Miss]) -> list[Option]:
-        """No waiting pod needs more than one new node."""
+    def _options(self, case: Case, survey: Survey, misses: list[Miss]) -> Iterator[Option]:
+        """The likeliest first. Of the nodes with one kind of objection, the nearest asks the least."""
+        kinds: dict[str, Objection] = {}
+        for miss in misses:
+            objection = miss.objections[0]
+            kinds.setdefault(objection.miss if objection.code == "Taint" else objection.code, objection)
+        nearest, *others = kinds.values()
+        yield from nearest.options
+        models = [
+            each.host
+            for each in (*misses, survey.roomiest())
+            if each and all(objection.passes_with_room for objection in each.objections)
+        ]
         sizes = self._scheduler.pending.queue.sizes
-        waiting = sizes[Place.UNSCHEDULABLE] + sizes[Place.BACKOFF] + 1
-        models = [miss.host.name for miss in misses if all(each.passes_with_room for each in miss.objections)]
+        # No waiting pod needs more than one new node.
+        most = min(sizes[Place.UNSCHEDULABLE] + sizes[Place.BACKOFF] + 1, MAX_ADDED_NODES)
+        for host in models[:1] + [each for each in models[-1:] if _size(each) != _size(models[0])]:
+            yield Ladder(partial(_growth, host.name), most)
+        yield from preemption.promotions(case, survey.resolvable, self._classes)
+        yield from (option for objection in others for option in objection.options)
 
-        def add(like: str, nodes: int) -> Suggestion:
-            return Suggestion(f"add {counted(nodes, 'node')} like {like}", [AddNodes(like, nodes)])
 
-        return [Ladder(partial(add, like), min(waiting, MAX_ADDED_NODES)) for like in models[:1]]
+def _with_options(found: Diagnosis, *options: Option) -> Diagnosis:
+    return dataclasses.replace(found, cause=dataclasses.replace(found.cause, options=options))
+
+
+def _size(host: Host) -> dict[str, int] | None:
+    return host.node.allocatable if host.node else None
+
+
+def _growth(like: str, nodes: int) -> Suggestion:
+    return Suggestion(f"add {counted(nodes, 'node')} like {like}", [AddNodes(like, nodes)], "add nodes")
 
 
 def _headline(nearest: Miss) -> str:

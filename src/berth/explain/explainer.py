@@ -14,9 +14,7 @@ from berth.model.shape import DEFAULT_SCHEDULER
 from berth.model.words import listed
 from berth.simulate.loading import Loader
 from berth.simulate.manifests import Manifests
-from berth.simulate.objects import PriorityClass
 from berth.simulate.replay import is_timed
-from berth.simulate.schedulers import schedulers_at_work
 from berth.simulate.simulation import Outcome, Setup, Simulation
 
 # A reservation is only in the scheduler's memory, and shows only in what it tells the pods that it keeps out.
@@ -36,7 +34,7 @@ class Explainer:
         if is_timed(manifests):
             self.caveats.append("no effect: arrival and run times (every pod arrives at once, and stays)")
         self.is_live = manifests.is_live
-        self._doctor = Doctor(self.simulation, schedulers_at_work(manifests), manifests.of(PriorityClass))
+        self._doctor = Doctor(self.simulation, manifests)
         self._is_scheduled = False
 
     def schedule(self) -> None:
@@ -95,7 +93,7 @@ class Explainer:
         for key, outcome in list(self.simulation.outcomes.items()):
             if self._is_waiting(outcome) and namespace in ("", outcome.pod.metadata.namespace):
                 if (cause := known.get(likeness := self._likeness(outcome))) is None:
-                    cause = self._fitting(outcome) if outcome.node else self._doctor.diagnose(key, True).cause
+                    cause = self._fitting(outcome) if outcome.node else self._doctor.cause(key)
                     known[likeness] = cause
                 group = groups.setdefault(
                     cause.headline, Group(cause.code, cause.headline, cause.sentence, [])

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
-from msgspec.structs import replace
-
+from berth.dialects.membership import gang_and_role
 from berth.explain.case import Cause, Ladder, Option, Suggestion
 from berth.explain.diagnosis import Doctor
+from berth.explain.gangs import waiting_members
 from berth.explain.results import Fix
-from berth.model import api
 from berth.simulate.simulation import Journal, Simulation
 
 _MAX_FIXES, _MAX_OPTIONS, _MAX_PARTS = 4, 10, 5
@@ -37,10 +37,12 @@ class Search:
     def fixes(self, cause: Cause) -> list[Fix]:
         """Those that evict nobody first, and then those of the fewest parts."""
         found: dict[frozenset[str], Fix] = {}
-        for option in _distinct(cause.options)[:_MAX_OPTIONS]:
+        for option in islice(cause.options, _MAX_OPTIONS):
             if len(found) < _MAX_FIXES and (trial := self._follow(option, cause)):
                 assert isinstance(trial.result, Fix)
-                found.setdefault(frozenset(each.text for each in trial.parts), trial.result)
+                gist = frozenset(each.gist or each.text for each in trial.parts)
+                if gist not in found or _nodes_added(trial.result) < _nodes_added(found[gist]):
+                    found[gist] = trial.result
         least = [parts for parts in found if not any(other < parts for other in found)]
         return [
             found[parts] for parts in sorted(least, key=lambda each: (bool(found[each].evicts), len(each)))
@@ -55,7 +57,7 @@ class Search:
             if trial is None or isinstance(trial.result, Fix):
                 return trial and self._pruned(trial)
             parts, cause = list(trial.parts), trial.result
-            options = _distinct(cause.options)[:3]
+            options = list(islice(cause.options, 3))
         return None
 
     def _take(self, parts: list[Suggestion], option: Option, cause: Cause) -> _Trial | None:
@@ -111,9 +113,11 @@ class Search:
 
     def _queue_last(self) -> None:
         """A real scheduler's order cannot be seen from outside, so a fix must hold for the worst."""
-        pod = self._simulation.outcomes[self._uid].pod
-        self._simulation.delete(api.Pod, self._uid)
-        self._simulation.store(replace(pod, metadata=replace(pod.metadata, creation_timestamp=None)))
+        simulation = self._simulation
+        gang = gang_and_role(simulation.outcomes[self._uid].pod.metadata)[0]
+        known = simulation.scheduler.gangs.roster.gangs.get(gang)
+        members = waiting_members(simulation, known) if known else []
+        simulation.requeue([*[pod.key for pod in members if pod.key != self._uid], self._uid])
 
     def _fix(self, parts: Sequence[Suggestion], node: str, journal: Journal) -> Fix:
         moves = {
@@ -131,13 +135,9 @@ class Search:
         )
 
 
+def _nodes_added(fix: Fix) -> int:
+    return sum(count for edit in fix.edits if isinstance(count := edit.get("count"), int))
+
+
 def _is_progress(trial: _Trial, before: Cause) -> bool:
     return isinstance(trial.result, Fix) or trial.result.sentence != before.sentence
-
-
-def _distinct(options: Sequence[Option]) -> list[Option]:
-    """Of suggestions that differ only in their figures or their node, the nearest node's is the best."""
-    firsts: dict[object, Option] = {}
-    for each in options:
-        firsts.setdefault(each if isinstance(each, Ladder) else tuple(each.text.split()[:2]), each)
-    return list(firsts.values())

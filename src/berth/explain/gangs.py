@@ -1,5 +1,7 @@
 """Gangs that cannot be tried yet, and gangs of which too few members fit."""
 
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
 from berth.dialects.coscheduling import LABEL, PodGroup, PodGroupSpec
@@ -20,15 +22,16 @@ def waiting_members(simulation: Simulation, gang: Gang) -> list[api.Pod]:
     return [each.pod for each in outcomes if each.status == "waiting"]
 
 
-def with_its_gang(simulation: Simulation, pod: api.Pod) -> list[api.Pod]:
-    """For a pod of no known scheduler, which no roster has: the waiting members that name the same one."""
-    key = gang_and_role(pod.metadata)[0], pod.spec.scheduler_name
-    waiting = (each.pod for each in simulation.outcomes.values() if each.status == "waiting")
-    return (
-        [e for e in waiting if (gang_and_role(e.metadata)[0], e.spec.scheduler_name) == key]
-        if key[0]
-        else [pod]
-    )
+def reassignment(simulation: Simulation, pod: api.Pod, scheduler: str) -> Iterator[Suggestion]:
+    """For a pod of no known scheduler, which no roster has, and for the members that name the same one."""
+
+    def kin(each: api.Pod) -> tuple[str, str]:
+        return gang_and_role(each.metadata)[0] or each.key, each.spec.scheduler_name
+
+    pods = [each.pod for each in simulation.outcomes.values() if each.status == "waiting"]
+    rename = [Operation(("spec", "schedulerName"), scheduler)]
+    edits = [Patch(each, rename, recreates=True) for each in pods if kin(each) == kin(pod)]
+    yield Suggestion(f"set schedulerName: {scheduler}", edits)
 
 
 def are_alike(one: api.Pod, other: api.Pod) -> bool:
@@ -41,13 +44,14 @@ def are_alike(one: api.Pod, other: api.Pod) -> bool:
 def unready(simulation: Simulation, gang: Gang) -> Cause:
     """For a gang that has an obstacle."""
     if fault := gang.fault or (gang.spec is None and simulation.scheduler.gangs.roster.unreadable):
-        return Cause("GangInvalid", f"The definition of its gang, {gang.key}, cannot be read", fault)
+        return Cause("GangInvalid", "Its gang's definition cannot be read", f"{gang.key}: {fault}")
     if gang.spec is None:
-        return _undefined(simulation, gang)
+        detail = "there is no PodGroup {2} in namespace {0}".format(*gang.key.partition("/"))
+        return Cause("GangUndefined", "Its gang is not defined", detail, _definitions(simulation, gang))
     members, minimum = waiting_members(simulation, gang), simulation.cluster.gangs.minimum(gang.key)
-    headline = f"Its gang, {gang.key}, is incomplete"
+    headline = "Its gang is incomplete"
     if len(gang.members) < minimum:
-        detail = f"it needs {counted(minimum, 'pod')}, and has only {len(gang.members):,}"
+        detail = f"{gang.key} needs {counted(minimum, 'pod')}, and has only {len(gang.members):,}"
         succeeded = gang.spec.minimum - minimum
         return Cause("GangIncomplete", headline, detail, _lower_minimum(gang, len(gang.members) + succeeded))
     gated = [pod for pod in members if pod.spec.scheduling_gates]
@@ -67,38 +71,27 @@ def too_big(gang: Gang, rehearsal: Rehearsal, why: str) -> Cause:
         loosened = Patch(gang.definition, [Operation(("metadata", "annotations", TOPOLOGY_REQUIRED))])
         options.append(Suggestion(f"remove the annotation {TOPOLOGY_REQUIRED} from its PodGroup", [loosened]))
         within = f" within one {label}"
-    options += _lower_minimum(gang, rehearsal.fitting + gang.in_phase["Succeeded"])
-    detail = (
-        f"it needs {rehearsal.needed:,} members at once{within}, and there is room for {rehearsal.fitting:,}"
-    )
-    return Cause("GangTooBig", f"Its gang, {gang.key}, does not fit", f"{detail}; {why}", options)
+    needs = f"{gang.key} needs {rehearsal.needed:,} members at once{within}"
+    detail = f"{needs}, and there is room for {rehearsal.fitting:,}"
+    return Cause("GangTooBig", "Its gang does not fit", f"{detail}; {why}", options)
 
 
 def short_of_resources(gang: Gang, lacking: str) -> Cause:
     assert gang.definition
     dropped = Patch(gang.definition, [Operation(("spec", "minResources"))])
     option = Suggestion("remove minResources from its PodGroup", [dropped])
-    return Cause("GangTooBig", f"Its gang, {gang.key}, does not fit", lacking, [option])
+    return Cause("GangTooBig", "Its gang does not fit", lacking, [option])
 
 
-def _undefined(simulation: Simulation, gang: Gang) -> Cause:
+def _definitions(simulation: Simulation, gang: Gang) -> Iterator[Suggestion]:
     namespace, _, name = gang.key.partition("/")
-    options = []
-    here = [
-        each.metadata.name
-        for each in simulation.all(PodGroup).values()
-        if each.metadata.namespace == namespace
-    ]
-    if meant := closest(name, here):
+    here = [each.metadata for each in simulation.all(PodGroup).values()]
+    if meant := closest(name, [each.name for each in here if each.namespace == namespace]):
         label = [Operation(("metadata", "labels", LABEL), meant)]
         edits = [Patch(pod, label) for pod in waiting_members(simulation, gang)]
-        options.append(Suggestion(f"label its members {LABEL}={meant}", edits))
+        yield Suggestion(f"label its members {LABEL}={meant}", edits)
     made = PodGroup(named(name, namespace), PodGroupSpec(len(gang.members)))
-    options.append(
-        Suggestion(f"create the PodGroup {name} with minMember: {len(gang.members)}", [Create(made)])
-    )
-    detail = f"there is no PodGroup {name} in namespace {namespace}"
-    return Cause("GangUndefined", f"Its gang, {gang.key}, is not defined", detail, options)
+    yield Suggestion(f"create the PodGroup {name} with minMember: {len(gang.members)}", [Create(made)])
 
 
 def _lower_minimum(gang: Gang, to: int) -> list[Suggestion]:

@@ -1,6 +1,7 @@
 """Nodes that are ruled out by the pods on or near them: affinity, spread, host ports and held room."""
 
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from berth.model import api
 from berth.model.node import HOSTNAME
 from berth.model.pod import Pod
 from berth.model.selectors import PodQuery
-from berth.model.words import listed
+from berth.model.words import counted, listed
 from berth.state.nodes import Host
 
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -21,14 +22,16 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 def affinity(case: Case, host: Host, reasons: list[str]) -> Objection:
     shape, rules, namespaces = case.pod.shape, case.given.spec.affinity, case.cluster.namespaces
     if any("pod affinity" in each for each in reasons):
-        term = shape.affinity[0]
-        wanted = f"a pod with {_selected(term.pods)}"
-        exists = len(case.cluster.census.matching(term.pods).rows)
+        # One pod must match every term.
+        partners = reduce(PodQuery.__and__, [term.pods for term in shape.affinity])
+        places = listed(dict.fromkeys(_within(term.topology_key) for term in shape.affinity))
+        wanted = f"pod with {_selected(partners)} {places}"
+        exists = bool(case.cluster.census.matching(partners))
         return Objection(
             "PodAffinity",
             "lacks a pod that it must be near",
-            f"it requires {wanted} {_within(term.topology_key)}{'' if exists else ', and there is none'}",
-            f"has no pod with {_selected(term.pods)} {_within(term.topology_key)}",
+            f"it requires a {wanted}{'' if exists else ', and there is none'}",
+            f"has no {wanted}",
             case.rewrite("make its pod affinity preferred", *_softened("podAffinity", rules.pod_affinity)),
         )
     for term in shape.anti_affinity:
@@ -51,12 +54,14 @@ def spread(case: Case, host: Host, reasons: list[str]) -> Objection:
     given = case.given.spec.topology_spread_constraints
     hard = {index: each for index, each in enumerate(given) if each.when_unsatisfiable == "DoNotSchedule"}
     keys = listed(each.topology_key for each in hard.values()) or "the profile's default labels"
+    path = ("spec", "topologySpreadConstraints")
+    # The API server allows minDomains only on a hard constraint.
+    unbounded = [Operation((*path, index, "minDomains")) for index, each in hard.items() if each.min_domains]
+    also = ", with no minDomains," * bool(unbounded)
     softened = case.rewrite(
-        "set whenUnsatisfiable: ScheduleAnyway on its spread constraint",
-        *[
-            Operation(("spec", "topologySpreadConstraints", index, "whenUnsatisfiable"), "ScheduleAnyway")
-            for index in hard
-        ],
+        f"set whenUnsatisfiable: ScheduleAnyway{also} on its spread constraint",
+        *[Operation((*path, index, "whenUnsatisfiable"), "ScheduleAnyway") for index in hard],
+        *unbounded,
     )
     if any("missing required label" in each for each in reasons):
         missing = (
@@ -64,6 +69,13 @@ def spread(case: Case, host: Host, reasons: list[str]) -> Objection:
         )
         text = "lacks a label that it spreads over"
         return Objection("TopologySpread", text, missing, f"has no label {missing}", softened)
+    for each in hard.values():
+        if (domains := len(case.cluster.nodes.label(each.topology_key).code_of)) < (each.min_domains or 1):
+            found = f"{each.topology_key} has {counted(domains, 'value')}"
+            detail = f"its minDomains is {each.min_domains}, and {found}"
+            options = [*case.rewrite("drop its minDomains", *unbounded), *softened]
+            miss = f"has all the replicas that one {each.topology_key} may"
+            return Objection("TopologySpread", "is in too few domains for its spread", detail, miss, options)
     skews = listed(f"maxSkew {each.max_skew} over {each.topology_key}" for each in hard.values()) or keys
     places = listed(f"{e.topology_key}={host.node.labels.get(e.topology_key)}" for e in hard.values())
     return Objection(

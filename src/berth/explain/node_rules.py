@@ -1,5 +1,7 @@
 """Nodes that are cordoned or tainted, or that the pod does not select."""
 
+import numpy as np
+
 from berth.explain.case import Case, Objection, Suggestion
 from berth.explain.edits import END, Operation, Patch
 from berth.model import api
@@ -8,9 +10,13 @@ from berth.model.selectors import Requirement
 from berth.model.words import listed
 from berth.plugins.taint_toleration import HARD_EFFECTS
 from berth.simulate.nodes import STATE_TAINTS
+from berth.state.columns import Floats
 from berth.state.nodes import Host
+from berth.state.selection import ALL
 
-CORDON_TAINT = f"{STATE_TAINTS}unschedulable"
+CORDON_TAINT = "node.kubernetes.io/unschedulable"
+_CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+_PLATFORM = ("kubernetes.io/arch", "kubernetes.io/os")
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
@@ -35,6 +41,21 @@ def untolerated_taints(case: Case, host: Host) -> list[api.Taint]:
     ]
 
 
+def taint_distances(case: Case) -> Floats:
+    """Nobody who asks why a pod waits wants it on the control plane."""
+
+    def of_control_plane(taints: tuple[api.Taint, ...]) -> int:
+        return any(
+            taint.key in _CONTROL_PLANE and not any(each.tolerates(taint) for each in tolerations)
+            for taint in taints
+        )
+
+    tolerations = case.pod.shape.tolerations
+    return np.where(
+        case.cluster.nodes.taints.measure((_CONTROL_PLANE, tolerations), of_control_plane, ALL), 9.0, 3.0
+    )
+
+
 def taints(case: Case, host: Host, _: list[str]) -> Objection:
     found = untolerated_taints(case, host)
     names = listed(dict.fromkeys(f"{t.key}{'=' * bool(t.value)}{t.value}:{t.effect}" for t in found))
@@ -42,11 +63,11 @@ def taints(case: Case, host: Host, _: list[str]) -> Objection:
         # To tolerate these would put the pod where it cannot run.
         node, state = case.simulation.all(api.Node)[host.name], listed(sorted(states))
         repair = Suggestion(
-            f"repair {host.name}, so that it loses the taint {state}",
+            f"put {host.name} back in service, so that it loses the taint {state}",
             [Patch(node, _without_taints(node, states))],
         )
         detail = f"{host.name} has the taint {state}"
-        return Objection("NodeUnhealthy", "is unhealthy", detail, f"is tainted {names}", [repair], True)
+        return Objection("NodeUnhealthy", "is out of service", detail, f"is tainted {names}", [repair], True)
     tolerations = [
         Operation(("spec", "tolerations", END), api.Toleration(t.key, "Equal", t.value, t.effect))
         for t in found
@@ -116,7 +137,7 @@ def _selector(case: Case, host: Host, unmet: dict[str, str]) -> Objection:
             options += case.rewrite(f"select {meant}={value} in place of {key}={value}", *operations)
     elif value not in values:
         detail += f", but that label is only ever {listed(sorted(values), 4, 'or')}"
-        if meant := closest(value, values):
+        if key not in _PLATFORM and (meant := closest(value, values)):
             options += case.rewrite(f"select {key}={meant}", Operation(("spec", "nodeSelector", key), meant))
     options += case.rewrite(
         f"drop {wanted} from its nodeSelector", *[Operation(("spec", "nodeSelector", key)) for key in unmet]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from berth.explain.case import Case, Ladder, Option, Suggestion
 from berth.explain.edits import Operation
+from berth.simulate.admission import NODE_CRITICAL
 from berth.simulate.objects import PriorityClass
 from berth.state.columns import Mask
 
@@ -42,6 +43,8 @@ def promotions(case: Case, resolvable: Mask, classes: Sequence[PriorityClass]) -
         for each in classes
         if each.value > floor and each.preemption_policy != "Never" and not each.key.startswith("system-")
     ]
+    if shape.belongs_to_node and shape.priority < NODE_CRITICAL.value:
+        stronger.append(NODE_CRITICAL)
 
     def promote(rung: int) -> Suggestion:
         chosen = stronger[rung - 1]

@@ -53,7 +53,10 @@ def _raise(case: Case, over: Excess, rung: int) -> Suggestion:
     most = {each: shown(each, amount) for each, amount in edit.raised(account.bounds).max}
     key, value = (QUOTA, msgspec.json.encode(most).decode()) if name else (MAX_APPLICATIONS, str(limit))
     annotate = Patch(namespace, [Operation(("metadata", "annotations", key), value)])
-    return Suggestion(f"raise the annotation {key} of namespace {namespace.key} {change}", [annotate])
+    return Suggestion(
+        f"raise the max of {account.title} {change}, by the annotation {key} on namespace {namespace.key}",
+        [annotate],
+    )
 
 
 def _queue_choices(case: Case, wait: Wait) -> Iterator[Suggestion]:

@@ -19,6 +19,8 @@ from berth.state.selection import Selection
 
 _HELD_ROOM = "HeldRoom"
 _MAX_MISSES = 5
+#: No objection that an empty copy of the node would be free of is further than this.
+_BUSY = 2
 
 
 def _unexplained(case: Case, host: Host, reasons: list[str]) -> Objection:
@@ -43,7 +45,7 @@ _ADVISORS = {
     "PodTopologySpread": _Advisor(neighbours.spread, 1.5),
     "NodeVolumeLimits": _Advisor(volumes.limits, 1.5),
     "NodeUnschedulable": _Advisor(node_rules.cordon, 2),
-    "TaintToleration": _Advisor(node_rules.taints, 3),
+    "TaintToleration": _Advisor(node_rules.taints, node_rules.taint_distances),
     "NodeAffinity": _Advisor(node_rules.selection, 5),
     "Gang": _Advisor(distance=5),
     "VolumeRestrictions": _Advisor(volumes.restrictions, 7),
@@ -100,6 +102,17 @@ class Survey:
         firsts = np.sort(np.unique(kinds, axis=0, return_index=True)[1]).tolist() if most > 1 else []
         chosen = sorted(list(dict.fromkeys([0, *firsts[: most - 1], *range(min(len(rows), 3))]))[:most])
         return [self.miss(int(rows[position])) for position in chosen]
+
+    def roomiest(self) -> Miss | None:
+        """Of the nodes that are only busy, the one that would hold the most such pods if it were empty."""
+        table = self._case.cluster.nodes
+        rows = (self._present & (np.max([*self._distances.values()], axis=0) <= _BUSY)).nonzero()[0]
+        room = [
+            table.resource(name).capacity[rows] / amount
+            for name, amount in self._case.pod.shape.requests.amounts
+            if name not in self._case.cluster.devices.class_for
+        ]
+        return self.miss(int(rows[np.min(room, axis=0).argmax()])) if len(rows) else None
 
     def miss(self, row: int) -> Miss:
         case, host = self._case, self._case.cluster.nodes.hosts[row]

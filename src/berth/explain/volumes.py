@@ -1,5 +1,8 @@
 """Volume claims that are missing or unbound, and nodes that cannot have their volumes."""
 
+import dataclasses
+from collections.abc import Iterator
+
 from berth.explain.case import Case, Cause, Objection, Suggestion
 from berth.explain.edits import Create, Delete, Operation, Patch, named
 from berth.explain.node_rules import wording
@@ -114,20 +117,26 @@ def _missing(case: Case, name: ClaimName) -> Cause:
     if name.owner:
         detail = f"the ephemeral volume controller has not made {name.name}"
         return Cause("VolumeClaimMissing", "A volume claim of its does not exist", detail)
+    detail = f"there is no PersistentVolumeClaim {name.name} in namespace {name.namespace}"
+    return Cause(
+        "VolumeClaimMissing", "A volume claim of its does not exist", detail, _for_missing(case, name)
+    )
+
+
+def _for_missing(case: Case, name: ClaimName) -> Iterator[Suggestion]:
     here = [each.metadata for each in case.cluster.storage.claims.values()]
-    options: list[Suggestion] = []
     if meant := closest(name.name, [each.name for each in here if each.namespace == name.namespace]):
         uses = [
             Operation(("spec", "volumes", index, "persistentVolumeClaim", "claimName"), meant)
             for index, each in enumerate(case.given.spec.volumes)
             if each.persistent_volume_claim == api.ClaimSource(name.name)
         ]
-        options = case.rewrite(f"mount the claim {meant} in place of {name.name}", *uses)
+        alike = [each for each in case.alike if each.spec.volumes == case.given.spec.volumes]
+        text = f"mount the claim {meant} in place of {name.name}"
+        yield from dataclasses.replace(case, alike=alike).rewrite(text, *uses)
     spec = ClaimSpec(("ReadWriteOnce",), api.Resources({"storage": "1Gi"}))
     made = Create(PersistentVolumeClaim(named(name.name, name.namespace), spec))
-    options.append(Suggestion(f"create the claim {name.name} (tried with 1Gi of the default class)", [made]))
-    detail = f"there is no PersistentVolumeClaim {name.name} in namespace {name.namespace}"
-    return Cause("VolumeClaimMissing", "A volume claim of its does not exist", detail, options)
+    yield Suggestion(f"create the claim {name.name} (tried with 1Gi of the default class)", [made])
 
 
 def _anew(claims: list[PersistentVolumeClaim]) -> list[Suggestion]:

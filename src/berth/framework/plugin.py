@@ -62,8 +62,15 @@ class Reason:
     remedy: Remedy | None = None
 
 
-class Filter(ABC):
+class Rule:
     reads: ClassVar[Reads]
+
+    def is_idle(self, cluster: Cluster) -> bool:
+        """A rule that reads the cluster may say that it would now treat all nodes alike, and refuse none."""
+        return False
+
+
+class Filter(Rule, ABC):
     #: Runs before the profile's other filters, as a node set from kube-scheduler's PreFilter does.
     early: ClassVar[bool] = False
 
@@ -107,9 +114,7 @@ class Veto(Filter):
         yield self.reason, nodes.table.present[nodes.rows]
 
 
-class Scorer(ABC):
-    reads: ClassVar[Reads]
-
+class Scorer(Rule, ABC):
     @abstractmethod
     def scores(self, nodes: Selection) -> Floats | None:
         """Whole numbers from 0 to 100, or None to abstain.

@@ -52,6 +52,7 @@ class Document:
 
 def read_file(path: Path, limit: int = MAX_BYTES, as_text: bool = False) -> list[Document]:
     try:
+        _check_size(str(path), path.stat().st_size, limit)
         with path.open("rb") as stream:
             return read_stream(str(path), stream, limit, as_text)
     except OSError as error:
@@ -64,8 +65,7 @@ def read_stream(
     data = bytearray()
     while chunk := stream.read(1 << 20):
         data += chunk
-        if len(data) > limit:
-            raise InputError(f"{name}: larger than the limit of {limit >> 20} MiB")
+        _check_size(name, len(data), limit)
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -112,6 +112,11 @@ def closest(word: str, known: Iterable[str]) -> str:
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     return f"; did you mean {close!r}?" if (close := closest(word, known)) else ""
+
+
+def _check_size(name: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(f"{name}: larger than the limit of {limit >> 20} MiB")
 
 
 def _check_fields(data: object, expected: msgspec.inspect.Type, path: str) -> None:

@@ -112,6 +112,9 @@ class _NotRepelled(Filter):
     reads = Reads.CLUSTER
     pod: Identity
 
+    def is_idle(self, cluster: Cluster) -> bool:
+        return not cluster.census.repelling.about(self.pod)
+
     def refusals(self, nodes: Selection) -> Iterator[tuple[Reason, Mask]]:
         repellers = [
             _in_domain(nodes, carriers, carried.term.topology_key)
@@ -145,6 +148,9 @@ class _Attraction(Scorer):
     preferences: tuple[PodPreference, ...]
     #: The weight of a placed pod's required affinity for this one.
     required_weight: int
+
+    def is_idle(self, cluster: Cluster) -> bool:
+        return not (self.preferences or cluster.census.leaning.about(self.pod))
 
     def scores(self, nodes: Selection) -> Floats | None:
         census = nodes.cluster.census

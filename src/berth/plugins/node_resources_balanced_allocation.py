@@ -28,24 +28,29 @@ class NodeResourcesBalancedAllocation(Plugin):
     def scorer(self, pod: Shape, cluster: Cluster) -> Scorer | None:
         requests = [(name, pod.requests.amount(name)) for name in self._resources]
         scored = tuple([(name, float(amount)) for name, amount in requests if is_scored(name, amount)])
-        return _Balance(scored) if any(amount for _, amount in scored) else None
+        uniform = cluster.nodes.all_offer([name for name, _ in scored])
+        return _Balance(scored, uniform) if any(amount for _, amount in scored) else None
 
 
 @dataclass(frozen=True)
 class _Balance(Scorer):
     reads = Reads.USAGE
     requests: tuple[tuple[str, float], ...]
+    #: Every node offers every one of them.
+    uniform: bool
 
     def scores(self, nodes: Selection) -> Floats:
-        shares, offered = [], []
+        rows, shares, capacities = nodes.rows, [], []
         for name, request in self.requests:
             columns = nodes.table.resource(name)
-            capacity = columns.capacity[nodes.rows]
-            shares.append(
-                np.minimum(columns.requested[nodes.rows] + request, capacity) / np.maximum(capacity, 1)
-            )
-            offered.append(capacity > 0)
-        return np.floor((1 - _deviation(shares, offered)) * MAX_SCORE)
+            capacities.append(capacity := columns.capacity[rows])
+            shares.append(np.minimum(columns.requested[rows] + request, capacity) / columns.divisor[rows])
+        if self.uniform and len(shares) == 2:
+            deviation = np.abs(shares[0] - shares[1]) * 0.5
+        else:
+            deviation = _deviation(shares, [each > 0 for each in capacities])
+        scores: Floats = np.floor((1.0 - deviation) * float(MAX_SCORE))
+        return scores
 
 
 def _deviation(shares: list[Floats], offered: list[Mask]) -> Floats:
@@ -53,9 +58,6 @@ def _deviation(shares: list[Floats], offered: list[Mask]) -> Floats:
 
     The order of operations is kube-scheduler's, since the last bit can change the whole score.
     """
-    if len(shares) == 2:
-        half_gap: Floats = np.abs(shares[0] - shares[1]) / 2 * (offered[0] & offered[1])
-        return half_gap
     table, counted = np.array(shares), np.array(offered)
     count = np.maximum(counted.sum(axis=0), 1)
     mean = sum(shares) / count

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from typing import Annotated, Literal
 
@@ -13,11 +14,12 @@ from berth.model.base import InputError, Setting
 from berth.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Amounts, is_extended
 from berth.model.shape import Shape
 from berth.state.cluster import Cluster
-from berth.state.columns import Floats, Mask
+from berth.state.columns import Floats, Ints, Mask
 from berth.state.news import Happening
 from berth.state.nodes import TOO_MUCH
 from berth.state.selection import Selection
 
+_FULL = float(MAX_SCORE)
 _GROWN = (Happening.NODE_ALLOCATABLE, Happening.DEVICE_CLASSES)
 _GROWN_OR_FREED = (*_GROWN, Happening.ROOM_FREED)
 _TOO_MANY_PODS = Reason("Too many pods", _GROWN_OR_FREED)
@@ -102,11 +104,9 @@ class NodeResourcesFit(Plugin):
                 if is_scored(each.name, requests.get(each.name, 0))
             ]
         )
-        return (
-            _Allocation(resources, self._strategy.type == "LeastAllocated", self._curve)
-            if resources
-            else None
-        )
+        uniform = not self._curve and cluster.nodes.all_offer([name for name, _, _ in resources])
+        prefers_empty = self._strategy.type == "LeastAllocated"
+        return _Allocation(resources, prefers_empty, self._curve, uniform) if resources else None
 
     def _ignores(self, resource: str) -> bool:
         group = resource.partition("/")[0]
@@ -155,22 +155,23 @@ class _Allocation(Scorer):
     prefers_empty: bool
     #: RequestedToCapacityRatio's score for each percentage of use.
     curve: tuple[int, ...]
+    #: Every resource counts on every node.
+    uniform: bool
 
     def scores(self, nodes: Selection) -> Floats:
-        total, weights = np.zeros((2, len(nodes)))
+        rows, terms, weights = nodes.rows, list[Floats](), list[Ints | int]()
         for name, request, weight in self.resources:
             columns = nodes.table.resource(name)
-            capacity = columns.capacity[nodes.rows]
-            used = np.minimum(columns.assumed[nodes.rows] + request, capacity)
+            capacity = columns.capacity[rows]
+            used = np.minimum(columns.assumed[rows] + request, capacity)
             score = np.floor(
-                (capacity - used if self.prefers_empty else used) * MAX_SCORE / np.maximum(capacity, 1)
+                (capacity - used if self.prefers_empty else used) * _FULL / columns.divisor[rows]
             )
-            counted = capacity > 0
             if self.curve:
-                score = np.array(self.curve, np.float64)[score.astype(np.int64)] * counted
-                counted = score > 0
-            total += score * weight
-            weights += counted * weight
-        mean = total / np.maximum(weights, 1)
+                score = np.array(self.curve, np.float64)[score.astype(np.int64)] * (capacity > 0)
+            terms.append(score if weight == 1 else score * weight)
+            weights.append(weight if self.uniform else ((score if self.curve else capacity) > 0) * weight)
+        total_weight = sum(weights) if self.uniform else np.maximum(sum(weights), 1)
+        mean = reduce(np.add, terms) / total_weight
         rounded: Floats = np.floor(mean + 0.5 if self.curve else mean)
         return rounded

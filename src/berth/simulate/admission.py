@@ -10,9 +10,10 @@ from berth.simulate.manifests import Manifests
 from berth.simulate.objects import LimitRange, PriorityClass, RuntimeClass
 from berth.simulate.validation import check_node, check_pod_spec
 
+NODE_CRITICAL = PriorityClass(Metadata(name="system-node-critical"), value=2_000_001_000)
 _SYSTEM_CLASSES = {
     "system-cluster-critical": PriorityClass(value=2_000_000_000),
-    "system-node-critical": PriorityClass(value=2_000_001_000),
+    NODE_CRITICAL.key: NODE_CRITICAL,
 }
 _DEFAULT_TOLERATED = [
     api.Taint(key=f"node.kubernetes.io/{state}", effect="NoExecute") for state in ("not-ready", "unreachable")

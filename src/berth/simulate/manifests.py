@@ -139,6 +139,10 @@ class Manifests:
     def find(self, kind: type[ApiObject], key: str) -> Manifest | None:
         return self._by_type[kind].get(key)
 
+    def remove(self, kind: type[ApiObject], key: str) -> None:
+        if found := self._by_type[kind].pop(key, None):
+            self.all = [each for each in self.all if each is not found]
+
     def put(self, manifest: Manifest) -> None:
         found = manifest.object
         earlier = self._by_type[type(found)].setdefault(found.metadata.key, manifest)

@@ -10,13 +10,19 @@ from berth.model.base import ApiObject, InputError, Metadata
 from berth.model.devices import ResourceSlice
 from berth.model.documents import suggestion
 from berth.model.node import HOSTNAME
-from berth.model.storage import CSINode
+from berth.model.storage import CSINode, PersistentVolume, PersistentVolumeClaim
 from berth.simulate.manifests import Manifest, Manifests
 from berth.simulate.replay import unscheduled
 
 MAX_ADDED_NODES = 100_000
-#: Taints with this prefix tell of a node's state, which a new one does not share.
-STATE_TAINTS = "node.kubernetes.io/"
+#: Taints that begin so tell of a node's state, which a new one does not share.
+STATE_TAINTS = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/disrupt",
+)
+_STAY_WITH_NODE = ("DaemonSet", "Node")
 
 
 def add_nodes(manifests: Manifests, name: str, number: int) -> None:
@@ -39,7 +45,13 @@ def drain(manifests: Manifests, name: str) -> list[api.Pod]:
         pod = manifest.object
         if isinstance(pod, api.Pod) and pod.spec.node_name == name and _is_drained(pod):
             moved.append(pod)
-            manifest.object = unscheduled(pod)
+            manifest.object, manifest.stored = unscheduled(pod), False
+    # A pod's replacement gets ephemeral volumes of its own.
+    owners = {pod.key for pod in moved}
+    for claim in manifests.of(PersistentVolumeClaim):
+        if (owner := claim.metadata.controller) and owner.kind == "Pod" and owner.uid in owners:
+            manifests.remove(PersistentVolumeClaim, claim.key)
+            manifests.remove(PersistentVolume, claim.spec.volume_name)
     return moved
 
 
@@ -74,7 +86,7 @@ def _owner_kind(pod: api.Pod) -> str:
 
 def _is_drained(pod: api.Pod) -> bool:
     leaving = pod.status.finished or pod.metadata.deletion_timestamp
-    return not leaving and _owner_kind(pod) not in ("DaemonSet", "Node")
+    return not leaving and _owner_kind(pod) not in _STAY_WITH_NODE
 
 
 def _belongs(given: ApiObject, node: str) -> bool:
@@ -82,7 +94,7 @@ def _belongs(given: ApiObject, node: str) -> bool:
         case ResourceSlice():
             return given.spec.node_name == node
         case api.Pod():
-            return _owner_kind(given) == "DaemonSet" and not given.status.finished
+            return _owner_kind(given) in _STAY_WITH_NODE and not given.status.finished
     return given.key == node
 
 

@@ -83,6 +83,7 @@ class Limit(Wire):
     default_request: api.ResourceList = {}
     min: api.ResourceList = {}
     max: api.ResourceList = {}
+    max_limit_request_ratio: api.ResourceList = {}
 
 
 class LimitRangeSpec(Wire):

@@ -21,6 +21,9 @@ from berth.simulate.times import ARRIVES_AFTER, RUNS_FOR, seconds, times_in
 
 # At one instant, room is given up before it is asked for.
 _ENDING, _ARRIVAL = 0, 1
+_MAX_HOURS = 1_000_000
+# Reservations that have lapsed so often with no pod moving are left as they are, until one does.
+_MAX_IDLE_INSTANTS = 64
 
 
 @dataclass(slots=True)
@@ -61,6 +64,7 @@ class Replay:
         self.pods = self.arrived = 0
         self._began = setup.now
         self._elapsed = 0.0
+        self._idle_instants = 0
         self._open: dict[str, Stint] = {}
         self._sources: dict[str, Manifest] = {}
         self._events: list[tuple[float, int, int, Callable[[], None]]] = []
@@ -73,6 +77,7 @@ class Replay:
         while self.timed and due < math.inf:
             self._elapsed = max(self._elapsed, due)
             simulation.now = self._began + self._elapsed
+            self._idle_instants += 1
             while self._events and self._events[0][0] <= due:
                 heapq.heappop(self._events)[3]()
             simulation.settle()
@@ -89,8 +94,12 @@ class Replay:
     def _next_due(self) -> float:
         """Retries after an error are left out: they would come every ten seconds, and fail alike."""
         scheduler = self.simulation.scheduler
-        timer = min(scheduler.gangs.next_due(), scheduler.quotas.next_due() if scheduler.quotas else math.inf)
-        return min(timer - self._began, self._events[0][0] if self._events else math.inf)
+        gangs = scheduler.gangs if self._idle_instants < _MAX_IDLE_INSTANTS else scheduler.gangs.placeholders
+        timer = min(gangs.next_due(), scheduler.quotas.next_due() if scheduler.quotas else math.inf)
+        due = min(timer - self._began, self._events[0][0] if self._events else math.inf)
+        if _MAX_HOURS * 3600 < due < math.inf:
+            raise InputError(f"the replay runs past the limit of {_MAX_HOURS}h")
+        return due
 
     def _at(self, when: float, order: int, event: Callable[[], None]) -> None:
         heapq.heappush(self._events, (when, order, next(self._tickets), event))
@@ -120,7 +129,7 @@ class Replay:
 
     def _moved(self, outcome: Outcome) -> None:
         uid, now = outcome.pod.key, self._elapsed
-        self.horizon = now
+        self.horizon, self._idle_instants = now, 0
         if outcome.status in ("waiting", "running"):
             stint = self._open[uid] = Stint(uid, None if outcome.node else now)
             self.stints.append(stint)
@@ -132,14 +141,14 @@ class Replay:
         elif outcome.status != "waiting":
             stint.ended, stint.evicted = now, outcome.status == "preempted"
             del self._open[uid]
-            if self.timed and stint.evicted and _comes_back(outcome.pod):
+            if self.timed and stint.evicted and comes_back(outcome.pod):
                 again = partial(self._arrive, unscheduled(outcome.pod), self._sources[uid])
                 self._at(now, _ARRIVAL, again)
 
     def _start(self, stint: Stint, outcome: Outcome) -> None:
         host = self.simulation.cluster.placed[stint.uid]
         stint.node, stint.started = host.name, self._elapsed
-        stint.amounts = host.pods[stint.uid].shape.requests.amounts
+        stint.amounts = host.pods[stint.uid].shape.requests.amounts if host.node else ()
         if self.timed and (runs_for := _run_time(outcome.pod)) < math.inf:
             self._at(self._elapsed + runs_for, _ENDING, partial(self._finish, stint))
 
@@ -162,7 +171,7 @@ def unscheduled(pod: api.Pod) -> api.Pod:
     return api.Pod(pod.metadata, replace(pod.spec, node_name=""), status)
 
 
-def _comes_back(pod: api.Pod) -> bool:
+def comes_back(pod: api.Pod) -> bool:
     owner = pod.metadata.controller
     return bool(owner and owner.kind != "Node" and not pod.metadata.deletion_timestamp)
 

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -128,6 +128,13 @@ class Simulation:
             self._objects[kind].pop(key, None)
         self.apply(Deleted(kind, key))
 
+    def requeue(self, uids: Sequence[str]) -> None:
+        """Makes some waiting pods the newest."""
+        pods = [self.outcomes[uid].pod for uid in uids]
+        self._delete_together(uids)
+        for pod in pods:
+            self.store(replace(pod, metadata=replace(pod.metadata, creation_timestamp=None)))
+
     def configure(self, queues: QueueConfig) -> None:
         self.apply(QueuesConfigured(queues))
 
@@ -198,11 +205,7 @@ class Simulation:
             self._restore(journal)
 
     def _restore(self, journal: Journal) -> None:
-        gangs = self.scheduler.gangs
-        for uid in journal.pods:
-            self.delete(api.Pod, uid)
-        # A gang's placeholders must go with its members, or they would keep the room that they found.
-        gangs.tend(self.now)
+        self._delete_together(journal.pods)
         for (kind, key), before in reversed(journal.objects.items()):
             if before:
                 self.store(before)
@@ -215,8 +218,14 @@ class Simulation:
             if outcome.status in ("running", "scheduled", "waiting"):
                 spec = replace(outcome.pod.spec, node_name=outcome.node or "")
                 self.apply(Updated(replace(outcome.pod, spec=spec)))
-        gangs.reserve_at_once(self._starving, self.now)
+        self.scheduler.gangs.reserve_at_once(self._starving, self.now)
         self.settle()
+
+    def _delete_together(self, uids: Iterable[str]) -> None:
+        for uid in uids:
+            self.delete(api.Pod, uid)
+        # A gang's turn and its placeholders must go with its members.
+        self.scheduler.gangs.tend(self.now)
 
     def _touch(self, uid: str) -> None:
         if self._journal and uid not in self._journal.pods:

@@ -5,6 +5,7 @@ from each other, so they cannot drift or wrap.
 """
 
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -47,19 +48,21 @@ class Host:
 class ResourceColumns:
     """One resource on every node: integers to decide what fits, and doubles to score."""
 
-    __slots__ = ("allocatable", "assumed", "capacity", "free", "requested")
+    __slots__ = ("allocatable", "assumed", "capacity", "divisor", "free", "requested")
 
     def __init__(self, length: int) -> None:
         self.allocatable: Ints = np.zeros(length, np.int64)
         self.free: Ints = np.zeros(length, np.int64)
         self.capacity: Floats = np.zeros(length)
+        #: The capacity, but never 0.
+        self.divisor: Floats = np.ones(length)
         self.requested: Floats = np.zeros(length)
         self.assumed: Floats = np.zeros(length)
 
     def write_capacity(self, host: Host, resource: str) -> None:
         allocatable = host.allocatable(resource)
         self.allocatable[host.row] = min(allocatable, TOO_MUCH - 1)
-        self.capacity[host.row] = allocatable
+        self.capacity[host.row], self.divisor[host.row] = allocatable, allocatable or 1
         self.write_usage(host, resource)
 
     def write_usage(self, host: Host, resource: str) -> None:
@@ -72,6 +75,7 @@ class ResourceColumns:
     def grow(self, length: int) -> None:
         for name in self.__slots__:
             setattr(self, name, padded(getattr(self, name), length))
+        np.maximum(self.divisor, 1, out=self.divisor)
 
 
 class NodeTable:
@@ -93,6 +97,7 @@ class NodeTable:
         self._resources: dict[str, ResourceColumns] = {}
         self._no_resource = ResourceColumns(0)
         self._label_keys: Counter[str] = Counter()
+        self._offers: Counter[str] = Counter()
         self._labels: dict[str, Categories[str]] = {}
         self._no_label: Categories[str] = Categories(0)
         self._image_sizes: Cache[str, Floats] = Cache(512)
@@ -107,7 +112,10 @@ class NodeTable:
         return self._resources.get(name, self._no_resource)
 
     def resource_names(self) -> list[str]:
-        return [name for name, columns in self._resources.items() if columns.allocatable.any()]
+        return list(self._offers)
+
+    def all_offer(self, resources: Iterable[str]) -> bool:
+        return all(self._offers[name] == self.count for name in resources)
 
     def label(self, key: str) -> Categories[str]:
         column = self._labels.get(key)
@@ -162,6 +170,7 @@ class NodeTable:
             if each:
                 self.count += sign
                 self.cordons += sign * each.cordoned
+                _count(self._offers, each.allocatable, sign)
                 _count(self._label_keys, each.labels, sign)
                 _count(self.image_spread, each.images, sign)
                 _count(self.taint_effects, {taint.effect: 1 for taint in each.taints}, sign)

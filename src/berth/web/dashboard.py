@@ -12,6 +12,7 @@ from typing import TypeVar
 from aiohttp import web
 
 from berth.explain.explainer import Explainer
+from berth.live import logs
 from berth.model.base import InputError
 from berth.web.board import board
 from berth.web.pages import asset, render
@@ -91,6 +92,9 @@ class Dashboard:
                     await self._refresh()
                 except InputError as error:
                     self._fault = f"{error}. What follows is from before that."
+                except Exception as fault:
+                    logs.error("Cannot update the dashboard", fault)
+                    self._fault = f"An internal error, {fault!r}, has left this out of date."
                 self._announce()
             # A large cluster never stops changing, and must not keep a core busy.
             pause = max(_POLL_SECONDS, 2 * (time.monotonic() - began))

@@ -103,7 +103,7 @@ class Search:
         plan = self.plan(pod)
         if wish is not None and self._placer.fits(pod, plan, wish):
             return self.seat(pod, wish, plan)
-        rows = self._placer.candidates(pod, plan)
+        rows = self._placer.contenders(pod, plan)
         return self.seat(pod, self._placer.best(plan, rows), plan) if len(rows) else None
 
     def seat_tightest(self, pod: Pod) -> Seat | None:
