@@ -8,12 +8,17 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from berth.engine.planner import admitted_by
+from berth.framework.plugin import Filter
 from berth.model.base import Value
 from berth.model.resources import Amounts
+from berth.state.cluster import Cluster
 from berth.state.columns import Floats, Mask, padded
-from berth.state.nodes import Host, NodeTable
+from berth.state.nodes import Host
+from berth.state.selection import Selection
 
 T = TypeVar("T")
+_ShelfKey = tuple[tuple[str, ...], float, tuple[Filter, ...]]
 
 # Doubles round large amounts. Erring towards more room costs a needless question at worst.
 _ROUNDING = 1 + 1e-9
@@ -27,14 +32,17 @@ class Appetite(Value):
     count: int = 1
     #: Pods of a priority below this could be evicted, and so take no room.
     below: float = -math.inf
+    #: Rules that read nodes alone. Room is of no use where they refuse.
+    within: tuple[Filter, ...] = ()
 
-    def exceeds(self, table: NodeTable) -> bool:
-        return bool(self.amounts) and self.count > 0 and self.most_served(table) < self.count
+    def exceeds(self, cluster: Cluster) -> bool:
+        return bool(self.amounts) and self.count > 0 and self.most_served(cluster) < self.count
 
-    def most_served(self, table: NodeTable) -> float:
+    def most_served(self, cluster: Cluster) -> float:
         """No more than this many such pods fit in the cluster."""
+        table = cluster.nodes
         large_enough = [table.resource(name).capacity >= float(amount) for name, amount in self.amounts]
-        rows = _all(large_enough).nonzero()[0]
+        rows = admitted_by(self.within, Selection(cluster), _all(large_enough)).nonzero()[0]
         evicting, served = table.lowest_priority[rows] < self.below, np.full(len(rows), np.inf)
         for name, amount in self.amounts:
             columns = table.resource(name)
@@ -44,12 +52,15 @@ class Appetite(Value):
 
 
 class _Shelf:
-    """The appetites that evict alike and name the same resources, as columns."""
+    """The appetites that evict alike, name the same resources and may use the same nodes, as columns."""
 
-    def __init__(self, names: tuple[str, ...], below: float) -> None:
+    def __init__(self, names: tuple[str, ...], below: float, within: tuple[Filter, ...]) -> None:
         self.slots: dict[Appetite, int] = {}
         self._names = names
         self._below = below
+        self._within = within
+        #: A bit for each row that those rules admit, and the version of the nodes that it is for.
+        self._reach, self._reach_at = b"", -1
         self._appetites: list[Appetite] = []
         self._amounts: list[Floats] = [np.zeros(0) for _ in names]
         self._counts: Floats = np.zeros(0)
@@ -73,7 +84,16 @@ class _Shelf:
             for column in self._columns:
                 column[slot] = column[len(self._appetites)]
 
-    def served_at(self, host: Host, table: NodeTable) -> Iterator[Appetite]:
+    def reaches(self, row: int, cluster: Cluster) -> bool:
+        if self._reach_at != cluster.nodes.version:
+            admitted = admitted_by(self._within, Selection(cluster), cluster.nodes.present)
+            self._reach, self._reach_at = (
+                np.packbits(admitted, bitorder="little").tobytes(),
+                cluster.nodes.version,
+            )
+        return not self._within or bool(self._reach[row >> 3] >> (row & 7) & 1)
+
+    def served_at(self, host: Host, cluster: Cluster) -> Iterator[Appetite]:
         room = [host.free(name) for name in self._names]
         if host.priorities and min(host.priorities) < self._below:
             evictable = [pod.shape.requests for pod in host.pods.values() if pod.shape.priority < self._below]
@@ -87,7 +107,7 @@ class _Shelf:
         while len(slots):
             # What the cluster has too little of for the smallest, it has too little of for any larger.
             smallest = slots[np.argmin(sum(column[slots] / column[slots].max() for column in amounts))]
-            served = self._appetites[smallest].most_served(table)
+            served = self._appetites[smallest].most_served(cluster)
             if served >= counts[smallest]:
                 yield self._appetites[smallest]
             larger = _all(column[slots] >= column[smallest] for column in amounts)
@@ -103,10 +123,10 @@ def _all(masks: Iterable[Mask]) -> Mask:
 
 
 class AppetiteIndex(Generic[T]):
-    def __init__(self, table: NodeTable) -> None:
-        self._table = table
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
         self._owners: dict[Appetite, dict[T, None]] = {}
-        self._shelves: dict[tuple[tuple[str, ...], float], _Shelf] = {}
+        self._shelves: dict[_ShelfKey, _Shelf] = {}
 
     def add(self, owner: T, appetite: Appetite) -> None:
         if appetite not in self._owners:
@@ -127,10 +147,11 @@ class AppetiteIndex(Generic[T]):
 
     def served_at(self, row: int) -> Iterator[T]:
         """The owners of the appetites that fit on a row, and often enough in the cluster."""
-        for shelf in self._shelves.values():
-            for appetite in shelf.served_at(self._table.hosts[row], self._table):
+        cluster = self._cluster
+        for shelf in [each for each in self._shelves.values() if each.reaches(row, cluster)]:
+            for appetite in shelf.served_at(cluster.nodes.hosts[row], cluster):
                 yield from self._owners[appetite]
 
 
-def _shelf_key(appetite: Appetite) -> tuple[tuple[str, ...], float]:
-    return tuple([name for name, _ in appetite.amounts]), appetite.below
+def _shelf_key(appetite: Appetite) -> _ShelfKey:
+    return tuple([name for name, _ in appetite.amounts]), appetite.below, appetite.within

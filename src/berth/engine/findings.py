@@ -35,6 +35,9 @@ class Hints:
             self.appetites = frozenset(appetites)
             # Room that was passed over as too small may grow, or its resource come from devices.
             self.topics = {Happening.NODE_ALLOCATABLE: False, Happening.DEVICE_CLASSES: False} | self.topics
+            if any(each.within for each in appetites):
+                # Or it was passed over for the node that it is on.
+                self.topics = {Happening.NODE_LABELS: False, Happening.NODE_TAINTS: False} | self.topics
 
     def note(self, plugin: str, rule: Filter, reason: Reason) -> None:
         self.plugins.add(plugin)

@@ -27,14 +27,17 @@ def rival_holds(
     """
     pods: list[Pod] = []
     positions: list[int] = []
-    if cluster.holds:
-        for position in cluster.held_rows.column(len(cluster.nodes))[rows].nonzero()[0].tolist():
-            for other in cluster.nodes.hosts[rows[position]].held.values():
-                if pod.shape.is_essential and not cluster.nominated_node(other):
-                    continue
-                if not may_displace(cluster, pod, other) and (as_stranger or other.uid != pod.uid):
-                    pods.append(other)
-                    positions.append(position)
+    if not (cluster.holds and len(rows)):
+        return pods, positions
+    essential, priority, hosts = pod.shape.is_essential, pod.shape.priority, cluster.nodes.hosts
+    held = cluster.held_rows.column(len(cluster.nodes))[rows].nonzero()[0]
+    for position, row in zip(held.tolist(), rows[held].tolist(), strict=True):
+        for uid, other in hosts[row].held.items():
+            if (uid == pod.uid and not as_stranger) or (essential and not cluster.nominated_node(other)):
+                continue
+            if other.shape.priority >= priority or not may_displace(cluster, pod, other):
+                pods.append(other)
+                positions.append(position)
     return pods, positions
 
 

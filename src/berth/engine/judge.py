@@ -246,7 +246,7 @@ class Judge:
 
 def _appetite(pod: Pod, plan: Plan) -> Appetite:
     evicts = plan.profile.preemption and pod.shape.may_preempt
-    return Appetite(plan.takes, below=pod.shape.priority if evicts else -math.inf)
+    return Appetite(plan.takes, 1, pod.shape.priority if evicts else -math.inf, plan.node_filters)
 
 
 def _remark_on_claims(pod: Pod, refusal: Refusal, cluster: Cluster) -> str:

@@ -4,7 +4,7 @@ Rules that read one node at a time are run over whole columns once, and then onl
 have changed. Shapes with equal local rules share those results.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from random import Random
 
@@ -77,7 +77,7 @@ class LocalResults:
         return row
 
 
-def admitted_by(filters: list[Filter], nodes: Selection, among: Mask) -> Mask:
+def admitted_by(filters: Iterable[Filter], nodes: Selection, among: Mask) -> Mask:
     for rule in filters:
         refused = rule.refused(nodes)
         if refused is not None:
@@ -107,6 +107,10 @@ class Plan:
         return all(rule.is_idle(cluster) for rule in self.cluster_filters) and all(
             rule.is_idle(cluster) for rule, _ in self.cluster_scorers
         )
+
+    @property
+    def node_filters(self) -> tuple[Filter, ...]:
+        return tuple([each for each in self.filters if each.reads is Reads.NODE])
 
     @property
     def takes(self) -> Amounts:

@@ -50,7 +50,7 @@ class WaitingRoom:
         self._arrivals: QueryIndex[Topic] = QueryIndex(namespaces)
         self._departures: QueryIndex[Topic] = QueryIndex(namespaces)
         self._repelled = IdentityIndex(namespaces)
-        self._hungry: AppetiteIndex[Group] = AppetiteIndex(cluster.nodes)
+        self._hungry: AppetiteIndex[Group] = AppetiteIndex(cluster)
 
     @property
     def follows_pods(self) -> bool:

@@ -1,5 +1,6 @@
 """Does quota allow this? The one answer, for placement, preemption and scale-up alike."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -64,6 +65,12 @@ def _excesses(app: Application, ask: dict[str, int], counting_marks: bool) -> It
                 others += sum(not each.size and each is not app for each in account.marked_applications)
             if others >= limit:
                 yield Excess(account, "", 1, limit, others + 1 - limit)
+
+
+def headroom(account: Account, resource: str, counting_marks: bool) -> float:
+    """No ask for more of a resource than this is allowed."""
+    taken = account.used.get(resource, 0) + (account.marked.get(resource, 0) if counting_marks else 0)
+    return next((limit - taken for name, limit in account.bounds.max if name == resource), math.inf)
 
 
 def overdrawn_by_marks(account: Account) -> set[str]:

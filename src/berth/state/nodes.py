@@ -87,6 +87,8 @@ class NodeTable:
         self.present: Mask = np.zeros(0, np.bool_)
         self.cordoned: Mask = np.zeros(0, np.bool_)
         self.cordons = 0
+        #: Rises when a Node object changes, or the columns grow.
+        self.version = 0
         self.lowest_priority: Ints = np.zeros(0, np.int64)
         self.names: Categories[str] = Categories(0)
         self.taints: Categories[tuple[api.Taint, ...]] = Categories(0)
@@ -166,6 +168,7 @@ class NodeTable:
 
     def set_node(self, host: Host, node: Node | None) -> None:
         old, host.node, row = host.node, node, host.row
+        self.version += 1
         for each, sign in ((node, 1), (old, -1)):
             if each:
                 self.count += sign
@@ -223,6 +226,7 @@ class NodeTable:
             self._log_start += _LOG_LIMIT
 
     def _grow(self, length: int) -> None:
+        self.version += 1
         self.present = padded(self.present, length)
         self.cordoned = padded(self.cordoned, length)
         self.lowest_priority = padded(self.lowest_priority, length)

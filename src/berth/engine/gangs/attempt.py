@@ -171,7 +171,7 @@ class Attempt:
                     f"its minimum runs. For more, {why}" if standing else f"its pods go one by one. {why}"
                 )
         eager = wakes_for_one and not fitting
-        short_of = next((each for each in self._needs() if not eager and each.exceeds(cluster.nodes)), None)
+        short_of = next((each for each in self._needs() if not eager and each.exceeds(cluster)), None)
         if short_of:
             hints = Hints()
             hints.topics |= dict.fromkeys(_MORE_ROOM, False)
@@ -211,7 +211,8 @@ class Attempt:
         )
 
     def _appetite(self, kind: list[Pod], count: int) -> Appetite:
-        return Appetite(self.search.plan(kind[0]).takes, count, self._evicts_below)
+        plan = self.search.plan(kind[0])
+        return Appetite(plan.takes, count, self._evicts_below, plan.node_filters)
 
     @property
     def _evicts_below(self) -> float:

@@ -161,10 +161,8 @@ class Gangs:
             # What is free does not show the room that its members would take over, and one may be enough.
             return None
         if gang.short_of:
-            still_short = gang.short_of.exceeds(
-                cluster.nodes
-            ) and not cluster.devices.class_for.keys() & dict(gang.short_of.amounts)
-            return Hints() if still_short else None
+            from_devices = cluster.devices.class_for.keys() & dict(gang.short_of.amounts)
+            return Hints() if gang.short_of.exceeds(cluster) and not from_devices else None
         if rows is None or (
             gang.victims and not (cluster.any_leaving(gang.victims) and self._crowded_out(gang))
         ):

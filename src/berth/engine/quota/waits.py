@@ -18,7 +18,7 @@ from berth.framework.plugin import UNSCHEDULABLE
 from berth.model.resources import Amounts
 from berth.quota.accounts import Account, Application
 from berth.quota.ledger import Ledger
-from berth.quota.limits import Excess, excess, overdrawn_by_marks
+from berth.quota.limits import Excess, excess, headroom, overdrawn_by_marks
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -72,10 +72,35 @@ class _Line:
     ask: Amounts
     #: They have no node either, and wait for a mark.
     for_marks: bool
-    account: Account
+    #: The limit that last stopped it.
+    over: Excess
     waits: Heap[Wait] = field(default_factory=Heap)
     #: It has been woken, and the next must wait for its attempt.
     out: Wait | None = None
+
+
+class _Shelf:
+    """The lines under one account."""
+
+    def __init__(self) -> None:
+        #: The oldest first.
+        self.lines: dict[_Line, None] = {}
+        self._by_size: dict[tuple[str, bool], Heap[_Line]] = {}
+
+    def put(self, line: _Line) -> None:
+        self.lines[line] = None
+        self._by_size.setdefault((line.over.resource, line.for_marks), Heap()).push((line.over.asked,), line)
+
+    def take(self, line: _Line) -> None:
+        del self.lines[line]
+        self._by_size[line.over.resource, line.for_marks].discard(line)
+
+    def could_move(self, account: Account) -> bool:
+        """Whether what is left is enough for the smallest that any resource has stopped."""
+        return any(
+            (first := lines.first()) and first[1].over.asked <= headroom(account, resource, for_marks)
+            for (resource, for_marks), lines in self._by_size.items()
+        )
 
 
 class Waits:
@@ -89,10 +114,10 @@ class Waits:
         self._ledger = ledger
         self._pending = pending
         self._lines: dict[Hashable, _Line] = {}
-        self._lines_at: dict[Account, dict[_Line, None]] = {}
+        self._lines_at: dict[Account, _Shelf] = {}
         #: The oldest first.
         self._marked_at: dict[Account, dict[Wait, None]] = {}
-        #: The lined waits of applications that have yet to start, under a limit on applications.
+        #: The lined waits of applications that have yet to start, and whose start changes their line.
         self._starting: dict[Application, dict[Wait, None]] = {}
 
     def begin(self, entry: Entry, app: Application) -> Wait:
@@ -145,7 +170,7 @@ class Waits:
             elif lacking:
                 (ask, over), marking = min(lacking.items(), key=lambda each: each[1].amount), False
         if over:
-            self._line_up(wait, ask, over.account, marking)
+            self._line_up(wait, ask, over, marking)
             reports += self._tell(unmarked, WAITING_FOR_QUOTA, self._excuse(wait, ask, over, now))
         return reports
 
@@ -169,7 +194,8 @@ class Waits:
                 del self._stirred[account := next(iter(self._stirred))]
                 while over := overdrawn_by_marks(account):
                     reports += self.refile(self._newest_mark(account, over), now)
-                for line in list(self._lines_at.get(account, ())):
+                shelf = self._lines_at.get(account)
+                for line in list(shelf.lines) if shelf and shelf.could_move(account) else ():
                     reports += self._advance(line, now)
             else:
                 reports += self._advance(self._resumed.popitem()[0], now)
@@ -188,7 +214,7 @@ class Waits:
         while line.out is None and (first := line.waits.first()):
             wait = first[1]
             if over := excess(wait.app, line.ask, line.for_marks):
-                self._shelve(line, over.account)
+                self._shelve(line, over)
                 break
             if line.for_marks:
                 reports += self.refile(wait, now)
@@ -222,22 +248,33 @@ class Waits:
         for account in wait.marked_on:
             self._marked_at.setdefault(account, {})[wait] = None
 
-    def _line_up(self, wait: Wait, ask: Amounts, account: Account, for_marks: bool) -> None:
-        app = wait.app
+    def _line_up(self, wait: Wait, ask: Amounts, over: Excess, for_marks: bool) -> None:
+        app, pod = wait.app, wait.entry.pod
         # An application that has a mark already needs no further place among the applications.
-        key = app.kinship, ask, for_marks, app if for_marks and app.is_counted else None
+        key: Hashable = app.kinship, ask, for_marks, app if for_marks and app.is_counted else None
+        place = turn(wait.entry, app)
+        # Applications that take fair turns are equals while they use nothing.
+        if idle := app.queue.spec.policy.fair and not (app.size or for_marks):
+            key, place = (app.queue, app.limited, ask), (-pod.shape.priority, pod.created, wait.entry.order)
         line = wait.line = self._lines.get(key) or self._lines.setdefault(
-            key, _Line(key, ask, for_marks, account)
+            key, _Line(key, ask, for_marks, over)
         )
-        line.waits.push(turn(wait.entry, app), wait)
-        self._shelve(line, account)
-        if app.is_counted and not app.size:
+        line.waits.push(place, wait)
+        self._shelve(line, over)
+        if idle or (app.is_counted and not app.size):
             self._starting.setdefault(app, {})[wait] = None
 
-    def _shelve(self, line: _Line, account: Account) -> None:
-        _discard(self._lines_at, line.account, line)
-        line.account = account
-        self._lines_at.setdefault(account, {})[line] = None
+    def _shelve(self, line: _Line, over: Excess) -> None:
+        self._unshelve(line)
+        line.over = over
+        self._lines_at.setdefault(over.account, _Shelf()).put(line)
+
+    def _unshelve(self, line: _Line) -> None:
+        shelf = self._lines_at.get(line.over.account)
+        if shelf and line in shelf.lines:
+            shelf.take(line)
+            if not shelf.lines:
+                del self._lines_at[line.over.account]
 
     def _release(self, wait: Wait) -> None:
         for amounts in wait.marks:
@@ -256,7 +293,7 @@ class Waits:
                 self._resumed[line] = None
             if not line.waits:
                 del self._lines[line.key]
-                _discard(self._lines_at, line.account, line)
+                self._unshelve(line)
 
 
 def _discard(index: dict[K, dict[V, None]], key: K, value: V) -> None:
