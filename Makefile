@@ -8,7 +8,8 @@ demo: .venv/installed
 
 # make bench WORKLOADS="basic steady"
 bench: .venv/installed
-	$(BIN)/python -m benchmarks.live $(WORKLOADS)
+	$(BIN)/python -m benchmarks.live $(WORKLOADS) --json bench.json
+	$(BIN)/python -m benchmarks.core bench.json
 
 test: .venv/installed
 	$(BIN)/pytest

@@ -207,3 +207,42 @@ def test_an_empty_cluster_is_said_to_be_empty_only_while_it_is():
     core.add(o.node("n"))
     core.run()
     assert core.messages["p"].startswith("0/1 nodes are available: 1 Insufficient cpu.")
+
+
+def test_room_freed_outside_a_pods_pool_is_offered_to_it_only_once_the_node_joins_the_pool():
+    picky = o.pod("picky", nodeSelector={"pool": "a"})
+    core = Core(o.node("in", "1", labels={"pool": "a"}), o.node("out", "1"), picky)
+    core.add(o.pod("x", nodeName="in"), o.pod("y", nodeName="out"))
+    core.run()
+    core.attempts = 0
+    core.delete("Pod", "y")
+    assert (core.bindings(), core.attempts) == ({}, 0)
+    core.add(o.node("out", "1", labels={"pool": "a"}))
+    assert core.bindings() == {"picky": "out"}
+
+
+def test_room_that_was_freed_while_its_node_was_tainted_is_found_when_the_taint_goes():
+    core = Core(o.node("n", "1"), o.node("far", taints=[o.taint("x")]), o.pod("x", nodeName="n"), o.pod("p"))
+    core.run()
+    core.add(o.node("n", "1", taints=[o.taint("y")]))
+    core.delete("Pod", "x")
+    assert core.bindings() == {}
+    core.add(o.node("n", "1"))
+    assert core.bindings() == {"p": "n"}
+
+
+def test_a_nominee_whose_victims_have_gone_is_bound_before_others_are_tried():
+    core = Core(o.node("n", "1"), o.node("m", "500m"), o.pod("low", nodeName="n"), o.pod("first", priority=9))
+    core.run()
+    core.add(o.pod("later", "100m", priority=9))
+    core.finish_eviction("first", "low")
+    assert list(core.bindings()) == ["first", "later"]
+
+
+def test_equally_good_nodes_are_all_chosen_in_time_as_pods_come_and_go():
+    core, chosen = Core(*[o.node(f"n{index}") for index in range(4)]), set()
+    for index in range(40):
+        core.add(o.pod(f"p{index}"))
+        chosen |= set(core.bindings().values())
+        core.delete("Pod", f"p{index}")
+    assert len(chosen) == 4

@@ -352,3 +352,14 @@ def test_freed_quota_is_checked_a_few_times_for_each_distinct_pod_that_waits(mon
     core.delete("Pod", "w0")
     assert core.bindings() == {"w1": "n"}
     assert len(checks) < 5 * len(pods)
+
+
+def test_freed_quota_wakes_one_of_a_fair_queues_many_idle_applications():
+    tree = q.tree(q.queue("a", most=1, properties={"application.sort.policy": "fair"}))
+    core = Core(
+        o.node("n"), *[q.pod(f"p{index}", "a", app=f"job{index}") for index in range(50)], queues=tree
+    )
+    core.settle()
+    before = core.attempts
+    core.delete("Pod", "p0")
+    assert (core.bindings(), core.attempts - before) == ({"p1": "n"}, 1)

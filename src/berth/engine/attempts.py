@@ -47,7 +47,7 @@ class Attempts:
         self._stopwatch = stopwatch
 
     def attempt(self, entry: Entry, decision: Decision, counsel: Counsel | None, now: float) -> None:
-        pod, began = entry.pod, self._stopwatch()
+        pod, began, entry.ahead = entry.pod, self._stopwatch(), False
         wait = self._quotas.request(entry, [entry], 1) if self._quotas else None
         refusal: Refusal | None
         if wait and wait.is_held:

@@ -118,7 +118,10 @@ class Judge:
         return findings.hints
 
     def probe_nominee(self, entry: Entry) -> Hints | None:
-        """None if the nominee now fits its node, or has nothing more to wait for there."""
+        """None if the nominee now fits its node, or has nothing more to wait for there.
+
+        One that fits goes ahead of its equals, since every pod must reckon with its hold until it does.
+        """
         cluster, pod = self._cluster, entry.pod
         plan, findings, host = self._planner.plan(pod.shape), Findings(), cluster.holds[pod.uid]
         rows = np.array([host.row] if host.node else [], np.int64)
@@ -127,6 +130,7 @@ class Judge:
         else:
             admitting, resolvable = findings.survey(plan.named_filters, cluster, pod, rows)
             if len(admitting):
+                entry.ahead = True
                 return None
         return findings.hints if not plan.profile.preemption or self._bar(entry, resolvable) else None
 

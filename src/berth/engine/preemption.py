@@ -20,6 +20,7 @@ from berth.state.selection import Supposition
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
+_SMALLEST_BATCH, _LARGEST_BATCH = 32, 1024
 
 #: Nodes for the askers, and the pods that are in the way.
 Clearing = tuple[dict[Pod, str], list[Pod]]
@@ -99,15 +100,20 @@ def _dry_runs(
     pod: Pod,
     filters: NamedFilters,
     rows: Ints,
-    batch: int,
+    wanted: int,
     findings: Findings,
     rights: Rights,
 ) -> Iterator["_DryRun"]:
+    """In batches, each just large enough to make up the `wanted` number of workable nodes."""
     with_victims = rows[cluster.nodes.lowest_priority[rows] < rights.below]
     findings.counts[NO_VICTIMS] += len(rows) - len(with_victims)
-    batch = max(batch, 32)
-    for start in range(0, len(with_victims), batch):
-        yield _DryRun(cluster, pod, filters, with_victims[start : start + batch], findings, rights)
+    tried = workable = 0
+    while tried < len(with_victims):
+        # As many more as the nodes so far suggest, with a margin. Past that, the search doubles.
+        size = 1.2 * (wanted - workable) * (tried + 1) / (workable + 1) if workable < wanted else tried
+        batch = with_victims[tried : tried + min(max(int(size), _SMALLEST_BATCH), _LARGEST_BATCH)]
+        yield (attempt := _DryRun(cluster, pod, filters, batch, findings, rights))
+        tried, workable = tried + len(batch), workable + int(np.count_nonzero(attempt.workable))
 
 
 def _importance(pod: Pod) -> tuple[int, float]:

@@ -113,13 +113,15 @@ class _NotRepelled(Filter):
     pod: Identity
 
     def is_idle(self, cluster: Cluster) -> bool:
-        return not cluster.census.repelling.about(self.pod)
+        return not (cluster.held_repellers or cluster.census.repelling.about(self.pod))
 
     def refusals(self, nodes: Selection) -> Iterator[tuple[Reason, Mask]]:
         repellers = [
             _in_domain(nodes, carriers, carried.term.topology_key)
             for carried, carriers in nodes.cluster.census.repelling.about(self.pod)
         ]
+        if not (repellers or nodes.cluster.held_repellers):
+            return
         if (
             supposed := nodes.supposed(self, lambda other: self._repulsions(nodes.cluster, other))
         ) is not None:

@@ -54,6 +54,8 @@ class Cluster:
         #: Where room is held for a pod that is not placed yet, by UID, and how many holds each row has.
         self.holds: dict[str, Host] = {}
         self.held_rows = Tally()
+        #: How many of those pods have required anti-affinity.
+        self.held_repellers = 0
         #: UIDs of the victims that have been chosen and have not yet gone.
         self.doomed: set[str] = set()
         self.news = News()
@@ -145,6 +147,7 @@ class Cluster:
         host = self.holds[pod.uid] = self._host(node_name)
         host.held[pod.uid] = pod
         self.held_rows.add(host.row, 1)
+        self.held_repellers += bool(pod.shape.anti_affinity)
         if self.quota and self.nominated_node(pod):
             self.quota.charge(pod, Charge.HELD, 1)
         self.version += 1
@@ -162,6 +165,7 @@ class Cluster:
         if host is not None:
             pod = host.held.pop(uid)
             self.held_rows.add(host.row, -1)
+            self.held_repellers -= bool(pod.shape.anti_affinity)
             if self.quota:
                 self.quota.charge(pod, Charge.HELD, -1)
             self._vacated(host, pod)
