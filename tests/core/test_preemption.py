@@ -1,5 +1,10 @@
+import random
+
+import pytest
+
 from berth.engine.actions import ClearNomination, Report
 from berth.engine.changes import EvictionEnded
+from berth.engine.prospects import Prospects
 from tests.support import objects as o
 from tests.support.core import Core
 
@@ -143,3 +148,36 @@ def test_a_profile_can_turn_preemption_off():
     core = Core(*full("a"), o.pod("p", priority=5), profiles=[profile])
     assert core.evictions() == {}
     assert core.messages["p"] == "0/1 nodes are available: 1 Insufficient cpu."
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_alike_preemptors_choose_as_each_would_with_a_search_of_its_own(seed, monkeypatch):
+    def victims():
+        dice, years = random.Random(seed), iter(random.Random(seed).sample(range(1000, 9000), 500))
+
+        def started():
+            return {"startTime": f"{next(years)}-01-01T00:00:00Z"}
+
+        low = [
+            o.pod(f"low{i}", nodeName=f"n{i % 12}", priority=dice.randint(0, 2), labels={"app": f"a{i % 5}"})
+            | {"status": started()}
+            for i in range(48)
+        ]
+        core, chosen, unfinished = Core(*[o.node(f"n{i}") for i in range(12)], *low), [], []
+        for index in range(14):
+            name = dice.choice([each for kind, each in core.objects if kind == "Pod" and "low" in each])
+            core.edit("Pod", name, status=started())
+            if dice.random() < 0.2:
+                core.add(o.budget("b", dice.randint(0, 2), app=f"a{dice.randrange(5)}"))
+            core.add(o.pod(f"high{index}", "4", priority=dice.choice([5, 5, 6])))
+            chosen.append(evictions := core.evictions())
+            unfinished += evictions.items()
+            if unfinished and dice.random() < 0.4:
+                preemptor, names = unfinished.pop(0)
+                core.finish_eviction(preemptor, *names)
+        return chosen
+
+    shared = victims()
+    monkeypatch.setattr(Prospects, "best", lambda *_: None)
+    assert shared == victims()
+    assert sum(map(len, shared)) > 5

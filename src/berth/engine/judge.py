@@ -15,6 +15,7 @@ from berth.engine.entry import Entry
 from berth.engine.findings import Findings, Hints
 from berth.engine.placement import Placer
 from berth.engine.planner import Plan, Planner, admitted_by
+from berth.engine.prospects import Prospects
 from berth.engine.victims import Evictions
 from berth.engine.waiting import Group
 from berth.framework.plugin import UNSCHEDULABLE, PluginError
@@ -61,6 +62,7 @@ class Judge:
         self._random = random
         self._known: dict[tuple[Shape, object], Refusal] = {}
         self._known_at = -1
+        self._prospects = Prospects(cluster)
 
     def known_refusal(self, pod: Pod) -> Refusal | None:
         """The refusal of an alike pod, if nothing has changed since."""
@@ -229,7 +231,7 @@ class Judge:
                 self._cluster, pod, plan.named_filters, rows, wanted, findings
             )
             best = counsel.choose(pod, options)
-        else:
+        elif (best := self._prospects.best(pod, plan, rows, wanted)) is None:
             rights = preemption.Rights(pod.shape.priority)
             found = preemption.candidates(
                 self._cluster, pod, plan.named_filters, rows, wanted, findings, rights

@@ -20,7 +20,7 @@ from berth.state.selection import Supposition
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
-_SMALLEST_BATCH, _LARGEST_BATCH = 32, 1024
+SMALLEST_BATCH, _LARGEST_BATCH = 32, 1024
 
 #: Nodes for the askers, and the pods that are in the way.
 Clearing = tuple[dict[Pod, str], list[Pod]]
@@ -103,7 +103,7 @@ def _dry_runs(
     wanted: int,
     findings: Findings,
     rights: Rights,
-) -> Iterator["_DryRun"]:
+) -> Iterator["DryRun"]:
     """In batches, each just large enough to make up the `wanted` number of workable nodes."""
     with_victims = rows[cluster.nodes.lowest_priority[rows] < rights.below]
     findings.counts[NO_VICTIMS] += len(rows) - len(with_victims)
@@ -111,8 +111,8 @@ def _dry_runs(
     while tried < len(with_victims):
         # As many more as the nodes so far suggest, with a margin. Past that, the search doubles.
         size = 1.2 * (wanted - workable) * (tried + 1) / (workable + 1) if workable < wanted else tried
-        batch = with_victims[tried : tried + min(max(int(size), _SMALLEST_BATCH), _LARGEST_BATCH)]
-        yield (attempt := _DryRun(cluster, pod, filters, batch, findings, rights))
+        batch = with_victims[tried : tried + min(max(int(size), SMALLEST_BATCH), _LARGEST_BATCH)]
+        yield (attempt := DryRun(cluster, pod, filters, batch, findings, rights))
         tried, workable = tried + len(batch), workable + int(np.count_nonzero(attempt.workable))
 
 
@@ -120,7 +120,7 @@ def _importance(pod: Pod) -> tuple[int, float]:
     return -pod.shape.priority, pod.started
 
 
-class _DryRun:
+class DryRun:
     """Supposes every lower-priority pod gone from some nodes, then brings back all that can stay."""
 
     def __init__(
@@ -180,11 +180,12 @@ class _DryRun:
             [broken, collateral, top, np.bincount(at, priorities + 2**31, size), count, -earliest]
         )
         options = count.nonzero()[0]
-        for choice in options[np.lexsort(costs[::-1, options])]:
-            chosen = [pods[index] for index in (at == choice).nonzero()[0].tolist()]
-            yield Candidate(
-                tuple(costs[:, choice].tolist()), self._cluster.nodes.hosts[self._rows[choice]], chosen
-            )
+        order, hosts = options[np.lexsort(costs[::-1, options])], self._cluster.nodes.hosts
+        # The victims are in order of node.
+        ends = np.cumsum(count)[order]
+        columns = costs.T[order], self._rows[order], ends - count[order], ends
+        for cost, row, start, end in zip(*[each.tolist() for each in columns], strict=True):
+            yield Candidate(tuple(cost), hosts[row], pods[start:end])
 
     def _victims(self) -> Mask:
         """In turn `n`, every node tries to bring back its `n`th pod."""

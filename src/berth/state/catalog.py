@@ -65,6 +65,8 @@ class Budget(Value):
 class Budgets:
     def __init__(self, namespaces: Mapping[str, Labels]) -> None:
         self.by_key: dict[str, Budget] = {}
+        #: Rises on every change.
+        self.version = 0
         self._index: QueryIndex[str] = QueryIndex(namespaces)
 
     def update(self, budget: api.PodDisruptionBudget) -> None:
@@ -77,6 +79,7 @@ class Budgets:
             self._index.add(key, PodQuery.within(budget.metadata.namespace, selector))
 
     def remove(self, key: str) -> None:
+        self.version += 1
         self.by_key.pop(key, None)
         self._index.remove(key)
 

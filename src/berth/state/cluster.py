@@ -148,6 +148,7 @@ class Cluster:
         host.held[pod.uid] = pod
         self.held_rows.add(host.row, 1)
         self.held_repellers += bool(pod.shape.anti_affinity)
+        self.nodes.touch(host)
         if self.quota and self.nominated_node(pod):
             self.quota.charge(pod, Charge.HELD, 1)
         self.version += 1
@@ -166,6 +167,7 @@ class Cluster:
             pod = host.held.pop(uid)
             self.held_rows.add(host.row, -1)
             self.held_repellers -= bool(pod.shape.anti_affinity)
+            self.nodes.touch(host)
             if self.quota:
                 self.quota.charge(pod, Charge.HELD, -1)
             self._vacated(host, pod)
@@ -225,6 +227,8 @@ class Cluster:
 
     def _swap(self, host: Host, old: Pod, new: Pod) -> None:
         host.pods[new.uid] = new
+        if new.started != old.started:
+            self.nodes.touch(host)
         if new.shape.gang:
             self.gangs.count(new, 1)
         self.on_undo(partial(self._swap, host, new, old))

@@ -219,7 +219,7 @@ class NodeTable:
         self.touch(host)
 
     def touch(self, host: Host) -> None:
-        """Notes that what a row has left for more pods has changed."""
+        """Notes that what a row has left for more pods, or could free for them, has changed."""
         self._log.append(host.row)
         if len(self._log) > 2 * _LOG_LIMIT:
             del self._log[:_LOG_LIMIT]
