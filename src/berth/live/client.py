@@ -8,14 +8,15 @@ import urllib.request
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import aiohttp
 import msgspec
-from multidict import CIMultiDict
 from yarl import URL
 
 from berth import __version__
+from berth.live.connections import Connections, Reply
 from berth.live.credentials import Access, Credentials
 from berth.live.kubeconfig import Target
 from berth.model.base import InputError, Wire
@@ -25,7 +26,8 @@ MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 # Longer than the 60 s after which the API server itself gives a request up.
-_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
+_REQUEST_SECONDS = 70
+_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=_REQUEST_SECONDS, sock_connect=10)
 _encode = msgspec.json.Encoder().encode
 
 
@@ -84,10 +86,15 @@ class Client:
         self._credentials = Credentials(target)
         # As in kube-scheduler, Events have an allowance of their own.
         self._bucket, self._event_bucket = _Bucket(limit), _Bucket(limit)
+        self._url = url = URL(self.server)
+        proxy = target.cluster.proxy_url or _proxy_from_environment(self.server)
+        self._connections = (
+            None if proxy else Connections(url.raw_host or "", url.port or 443, self._server_name)
+        )
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=target.cluster.proxy_url or _proxy_from_environment(self.server),
+            proxy=proxy,
         )
 
     async def __aenter__(self) -> Self:
@@ -99,6 +106,8 @@ class Client:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        if self._connections:
+            self._connections.close()
         await self._session.close()
 
     def check_leadership(self) -> None:
@@ -123,7 +132,10 @@ class Client:
             access = await self._credentials.current()
             if is_write and method != "GET":
                 self.check_leadership()
-            async with await self._send(access, method, path, body, media, accept, _REQUEST_TIMEOUT) as reply:
+            data = body if body is None or isinstance(body, bytes) else _encode(body)
+            if self._connections and method != "GET":
+                return await self._write(self._connections, access, method, path, data or b"", media, accept)
+            async with await self._send(access, method, path, data, media, accept, _REQUEST_TIMEOUT) as reply:
                 return await reply.read()
 
     async def lines(self, path: str, seconds: float) -> AsyncGenerator[list[bytes], None]:
@@ -140,30 +152,41 @@ class Client:
                         partial = [rest]
                         yield complete
 
+    async def _write(
+        self,
+        connections: Connections,
+        access: Access,
+        method: str,
+        path: str,
+        data: bytes,
+        media: str,
+        accept: str,
+    ) -> bytes:
+        target, head = self._url.raw_path.rstrip("/") + path, _head(access, self._url, media, accept)
+        if not target.isprintable() or " " in target:
+            raise ApiError(400, f"{target!r} is not a path")
+        request = f"{method} {target} HTTP/1.1\r\n{head}Content-Length: {len(data)}\r\n\r\n".encode() + data
+        tls = access.tls if self._url.scheme == "https" else None
+        reply = await connections.exchange(request, tls, _REQUEST_SECONDS)
+        if reply.status >= 300:
+            raise self._refusal(access, reply)
+        return reply.body
+
     async def _send(
         self,
         access: Access,
         method: str,
         path: str,
-        body: object,
+        data: bytes | None,
         media: str,
         accept: str,
         timeout: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
-        headers = CIMultiDict(access.headers)
-        headers.extend(
-            {
-                "Accept": accept,
-                "Accept-Encoding": "identity",
-                "Content-Type": media,
-                "User-Agent": f"berth/{__version__}",
-            }
-        )
         reply = await self._session.request(
             method,
             URL(self.server + path, encoded=True),
-            data=body if body is None or isinstance(body, bytes) else _encode(body),
-            headers=headers,
+            data=data,
+            headers=_headers(access, media, accept),
             ssl=access.tls,
             server_hostname=self._server_name,
             timeout=timeout,
@@ -171,20 +194,37 @@ class Client:
         )
         if reply.status < 300:
             return reply
+        async with reply:
+            refused = Reply(reply.status, await reply.read(), reply.headers.get("Retry-After", ""))
+        raise self._refusal(access, refused)
+
+    def _refusal(self, access: Access, reply: Reply) -> ApiError:
         if reply.status == 401:
             self._credentials.refused(access)
-        async with reply:
-            text = await reply.read()
         try:
-            message = msgspec.json.decode(text, type=Status).message
+            message = msgspec.json.decode(reply.body, type=Status).message
         except msgspec.DecodeError:
-            message = text[:200].decode(errors="replace").strip()
-        retry_after = reply.headers.get("Retry-After", "")
-        raise ApiError(
-            reply.status,
-            message or f"HTTP {reply.status}",
-            min(int(retry_after), 60) if retry_after.isdecimal() else 0,
-        )
+            message = reply.body[:200].decode(errors="replace").strip()
+        wait = min(int(reply.retry_after), 60) if reply.retry_after.isdecimal() else 0
+        return ApiError(reply.status, message or f"HTTP {reply.status}", wait)
+
+
+def _headers(access: Access, media: str, accept: str) -> list[tuple[str, str]]:
+    return [
+        *access.headers,
+        ("Accept", accept),
+        ("Accept-Encoding", "identity"),
+        ("Content-Type", media),
+        ("User-Agent", f"berth/{__version__}"),
+    ]
+
+
+@lru_cache(maxsize=32)
+def _head(access: Access, server: URL, media: str, accept: str) -> str:
+    lines = [f"{name}: {value}" for name, value in _headers(access, media, accept)]
+    if not all(map(str.isprintable, lines)):
+        raise InputError("the credentials have a control character")
+    return "\r\n".join([f"Host: {server.host_port_subcomponent}", *lines, ""])
 
 
 @contextmanager

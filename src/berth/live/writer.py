@@ -37,7 +37,7 @@ from berth.model.base import ApiObject
 from berth.model.pod import Pod
 
 # Deciding further ahead than this would only make the decisions older by the time they are written.
-_MAX_OUTSTANDING = 256
+_MAX_OUTSTANDING, _BATCH = 256, 64
 # How often a write that the server answers with an error of its own is tried.
 _MAX_SERVER_ERRORS = 3
 
@@ -71,11 +71,14 @@ class Writer:
         self.pause_pods = PausePods(client, self.dispatcher, self._statuses, pause_image)
         self._gangs = GangStatusWriter(client, self.dispatcher)
         self._events = Recorder(client, self.dispatcher)
+        self._full = False
         self._refusals = logs.Recurring("Binding failed")
 
     @property
     def has_room(self) -> bool:
-        return self.dispatcher.outstanding[Lane.URGENT] < _MAX_OUTSTANDING
+        """Once full it stays so for a batch's worth, since decisions cost less many at a time."""
+        self._full = self.dispatcher.outstanding[Lane.URGENT] >= _MAX_OUTSTANDING - _BATCH * self._full
+        return not self._full
 
     def perform(self, action: Action) -> None:
         match action:
