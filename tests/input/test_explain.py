@@ -67,6 +67,8 @@ def test_the_funnel_removes_each_node_once_and_the_nearest_miss_comes_first(expl
         ("Insufficient memory", 1, 0),
     ]
     assert [each["node"] for each in found["nearest"]] == ["near", "thin", "small", "tainted"]
+    # One node has the cpu, so not every node is too small in it.
+    assert found["summary"].startswith("Every node that would otherwise take it is too small in cpu: ")
     assert found["nearest"][0]["reasons"] == ["lacks 200m cpu (it has 2800m cpu in all)"]
 
 
@@ -97,6 +99,24 @@ def test_room_that_a_task_group_keeps_for_missing_members_is_named(explain):
 def test_a_driver_waits_for_members_that_do_not_exist_and_nodes_fix_it(explain):
     found = explain([o.node("n"), q.driver()], "spark-driver", "-o", "json")
     assert (found["cause"], found["fixes"][0]["text"]) == ("GangTooBig", "Add 1 node like n.")
+
+
+@pytest.mark.parametrize(
+    ("reason", "cause", "words"),
+    [
+        ("SchedulerError", "Error", "fails to bind it: it fits n, but so it said."),
+        ("WaitingForQuota", "Quota", "give --queues or --queues-configmap"),
+        ("Unschedulable", "Fits", "or has rules that were not given here"),
+    ],
+)
+def test_a_pod_that_fits_is_explained_by_what_its_scheduler_said(explain, reason, cause, words):
+    said = {"type": "PodScheduled", "status": "False", "reason": reason, "message": "so it said"}
+    found = explain([o.node("n"), o.pod("p") | {"status": {"conditions": [said]}}], "p", "-o", "json")
+    assert (found["cause"], found["schedulerMessage"], words in found["summary"]) == (
+        cause,
+        "so it said",
+        True,
+    )
 
 
 def test_a_placed_pods_scores_add_up_and_leave_out_its_own_weight(explain):

@@ -223,8 +223,6 @@ def _veto(case: Case) -> Cause | None:
 
 
 def _unaccounted(case: Case) -> Cause:
-    return Cause(
-        "Other",
-        "It waits",
-        outcome.reason or "" if (outcome := case.simulation.outcomes.get(case.pod.uid)) else "",
-    )
+    """The scheduler's own words, for what no advisor can account for."""
+    outcome = case.simulation.outcomes.get(case.pod.uid)
+    return Cause("Other", "It waits", (outcome and outcome.reason) or "")

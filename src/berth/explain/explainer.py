@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable
 from functools import cached_property
 
+from berth.engine.actions import SCHEDULER_ERROR
 from berth.explain.case import Cause
 from berth.explain.diagnosis import Doctor
 from berth.explain.fixes import Search
@@ -126,6 +127,8 @@ class Explainer:
         if said.reason in _QUOTA_REASONS and not self.simulation.ledger:
             detail = f"{fits}; give --queues or --queues-configmap to see which limit it is"
             return Cause("Quota", f"It is held by the quota queues of {name}", detail)
+        if said.reason == SCHEDULER_ERROR:
+            return Cause("Error", f"{name} fails to bind it", f"{fits}, but {said.message}")
         if reserved := _RESERVED.search(said.message):
             return Cause("Reserved", f"The room that it would fit is reserved for gang {reserved[1]}", fits)
         detail = f"{fits}, so {name} has yet to try again, or has rules that were not given here"

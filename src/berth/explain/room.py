@@ -58,7 +58,7 @@ def objection(case: Case, host: Host, reasons: list[str]) -> Objection:
         )
         return Objection(
             "Resources",
-            f"is too small in {listed(small)}",
+            f"is too small in {listed(small, last='or')}",
             f"{detail} has {_figures(small)} in all",
             f"{lacks} (it has {in_words(small)} in all)",
             lower_requests(case, free) or lower_requests(case, small),
@@ -74,7 +74,7 @@ def objection(case: Case, host: Host, reasons: list[str]) -> Objection:
         )  # fmt: skip
     detail = f"it asks for {_figures(asked)}, and the closest, {host.name}, has {_figures(free)} free"
     return Objection(
-        "Resources", f"is short of {listed(asked)}", detail, lacks, options, passes_with_room=True
+        "Resources", f"is short of {listed(asked, last='or')}", detail, lacks, options, passes_with_room=True
     )
 
 

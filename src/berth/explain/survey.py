@@ -120,13 +120,10 @@ class Survey:
             (plugin for plugin, mask in self._refused.items() if mask[row]),
             key=lambda plugin: -self._distances[plugin][row],
         )
-        objections = [
-            _advisor(plugin).objection(
-                case, host, [text for text, at in self._refusals[plugin].items() if at[row]]
-            )
-            for plugin in plugins
-        ]
-        return Miss(host, objections, bool(self._refused[plugins[0]][self._present].all()))
+        given = {each: [text for text, at in self._refusals[each].items() if at[row]] for each in plugins}
+        objections = [_advisor(each).objection(case, host, given[each]) for each in plugins]
+        alike = np.any([self._refusals[plugins[0]][text] for text in given[plugins[0]]], axis=0)
+        return Miss(host, objections, bool(alike[self._present].all()))
 
     def _note(self, plugin: str, text: str, refused: Mask) -> None:
         if not (refused := refused & self._present).any():

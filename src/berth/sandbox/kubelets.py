@@ -17,8 +17,8 @@ from berth.sandbox import pods
 from berth.sandbox.nodes import Node, first_report
 from berth.sandbox.pods import Pod
 from berth.sandbox.writes import Writes
+from berth.simulate.times import RUNS_FOR
 
-RUNS_FOR = "berth/runs-for"
 # For a pod that is meant to finish, and does not say when.
 _DEFAULT_SECONDS = 5
 _NODES = Kind(Node, "v1", "nodes", namespaced=False)
