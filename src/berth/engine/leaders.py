@@ -15,10 +15,12 @@ class Leaders:
 
     def __init__(self, admitted: Mask, scores: Floats) -> None:
         self._admitted, self._scores = admitted, scores
-        ranks = np.where(admitted, scores, _OUT)
+        rows = admitted.nonzero()[0]
+        ranks = scores.take(rows)
         self._top = float(ranks.max(initial=0))
-        self._listed = ranks == self._top
-        self._rows = self._listed.nonzero()[0]
+        self._rows = rows[ranks == self._top]
+        self._listed = np.zeros(len(admitted), np.bool_)
+        self._listed[self._rows] = True
         self._size = len(self._rows)
 
     def take_in(self, changed: Iterable[int]) -> bool:

@@ -29,27 +29,31 @@ NamedFilters = list[tuple[str, Filter]]
 _LocalRules = tuple[tuple[Filter, ...], tuple[Weighted, ...]]
 
 
+class _Fixed:
+    """What the rules that read nodes alone say. Pods of any size share it."""
+
+    def __init__(self, cluster: Cluster, filters: Iterable[Filter], scorers: list[Weighted]) -> None:
+        nodes = Selection(cluster)
+        self.admitted = admitted_by(filters, nodes, cluster.nodes.present)
+        self.scores = total_score(scorers, nodes, np.zeros(len(cluster.nodes)))
+        # The other rows are never admitted, and their scores are never read.
+        narrow = 2 * np.count_nonzero(self.admitted) < len(cluster.nodes)
+        self.possible: Rows = self.admitted.nonzero()[0] if narrow else ALL
+
+
 class LocalResults:
     """Which nodes some node-local filters admit, and the sum of some node-local scores."""
 
-    def __init__(self, cluster: Cluster, rules: _LocalRules) -> None:
+    def __init__(self, cluster: Cluster, rules: _LocalRules, fixed: _Fixed) -> None:
         filters, scorers = rules
         self._cluster = cluster
         self._filters = [each for each in filters if each.reads is Reads.USAGE]
         self._scorers = [each for each in scorers if each[0].reads is Reads.USAGE]
-        nodes = Selection(cluster)
-        self._fixed_admitted = admitted_by(
-            [each for each in filters if each.reads is Reads.NODE], nodes, cluster.nodes.present
-        )
-        fixed_scorers = [each for each in scorers if each[0].reads is Reads.NODE]
-        self._fixed_scores = total_score(fixed_scorers, nodes, np.zeros(len(cluster.nodes)))
-        self.admitted: Mask = self._fixed_admitted.copy()
-        self.scores: Floats = self._fixed_scores.copy()
+        self._fixed = fixed
+        self.admitted: Mask = np.zeros(len(cluster.nodes), np.bool_)
+        self.scores: Floats = np.zeros(len(cluster.nodes))
         self._mark = -1
         self._leaders: Leaders | None = None
-        # The other rows never change, and their scores are never read.
-        narrow = 2 * np.count_nonzero(self._fixed_admitted) < len(cluster.nodes)
-        self._possible: Rows = self._fixed_admitted.nonzero()[0] if narrow else ALL
 
     def refresh(self) -> None:
         table = self._cluster.nodes
@@ -57,14 +61,14 @@ class LocalResults:
         self._mark = table.mark
         rows: Rows
         if changed is None or len(changed) > 16 + len(table) // 8:
-            rows, self._leaders = self._possible, None
+            rows, self._leaders = self._fixed.possible, None
         elif changed:
             rows = slice(changed[0], changed[0] + 1) if len(changed) == 1 else np.array(changed)
         else:
             return
         nodes = Selection(self._cluster, rows)
-        self.admitted[rows] = admitted_by(self._filters, nodes, self._fixed_admitted[rows])
-        self.scores[rows] = total_score(self._scorers, nodes, self._fixed_scores[rows])
+        self.admitted[rows] = admitted_by(self._filters, nodes, self._fixed.admitted[rows])
+        self.scores[rows] = total_score(self._scorers, nodes, self._fixed.scores[rows])
         if self._leaders and changed and not self._leaders.take_in(changed):
             self._leaders = None
 
@@ -142,6 +146,7 @@ class Planner:
         self._revision = cluster.revision
         self._plans: Cache[Shape, Plan] = Cache(_KEPT_PLANS)
         self._results: Cache[_Key, LocalResults] = Cache(_KEPT_RESULTS)
+        self._fixed: Cache[_LocalRules, _Fixed] = Cache(_KEPT_RESULTS)
 
     def plan(self, pod: Shape) -> Plan:
         plan = self._own_plan(pod)
@@ -161,6 +166,7 @@ class Planner:
             self._revision = self._cluster.revision
             self._plans.clear()
             self._results.clear()
+            self._fixed.clear()
         if pod.claims is not NO_CLAIMS:
             return self._prepare(pod)
         plan = self._plans.find(pod)
@@ -171,9 +177,8 @@ class Planner:
     def local_results(self, plan: Plan) -> LocalResults:
         results = self._results.find(plan.local_rules)
         if results is None:
-            self._results.keep(
-                plan.local_rules, results := LocalResults(self._cluster, plan.local_rules.rules)
-            )
+            results = LocalResults(self._cluster, plan.local_rules.rules, self._fixed_for(plan))
+            self._results.keep(plan.local_rules, results)
         try:
             results.refresh()
         except Exception:
@@ -181,6 +186,13 @@ class Planner:
             del self._results[plan.local_rules]
             raise
         return results
+
+    def _fixed_for(self, plan: Plan) -> _Fixed:
+        scorers = [each for each in plan.local_rules.rules[1] if each[0].reads is Reads.NODE]
+        fixed = self._fixed.find(key := (plan.node_filters, tuple(scorers)))
+        if fixed is None:
+            self._fixed.keep(key, fixed := _Fixed(self._cluster, key[0], scorers))
+        return fixed
 
     def _prepare(self, pod: Shape) -> Plan:
         cluster, profile = self._cluster, self._profiles[pod.scheduler_name]
