@@ -17,10 +17,24 @@ def main(workloads):
         name: each["results"] for name, each in workloads.items() if not each["results"][BERTH].get("p99_ms")
     }
     style = Style(
-        background="white", colors=tuple(COLOURS.values()), font_family="sans-serif", label_font_size=13
+        background="white",
+        plot_background="white",
+        guide_stroke_color="#dde2e7",
+        major_guide_stroke_color="#dde2e7",
+        opacity=1,
+        major_label_font_size=13,
+        colors=tuple(COLOURS.values()),
+        font_family="sans-serif",
+        label_font_size=13,
     )
     chart = pygal.Bar(
-        style=style, height=340, js=[], no_prefix=True, x_labels=list(bursts), y_title="pods a second"
+        style=style,
+        height=340,
+        max_scale=8,
+        js=[],
+        no_prefix=True,
+        x_labels=list(bursts),
+        y_title="pods a second",
     )
     for contestant in COLOURS:
         chart.add(contestant, [round(each[contestant]["pods_a_second"]) for each in bursts.values()])
