@@ -6,7 +6,7 @@ import ssl
 import pytest
 
 from berth.cli.main import main
-from berth.live import kubeconfig
+from berth.live.client import kubeconfig
 from berth.sandbox.plane import LOOPBACK
 from tests.support import objects as o
 from tests.support.authority import Authority

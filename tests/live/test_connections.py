@@ -3,7 +3,7 @@ import asyncio
 import pytest
 import uvloop
 
-from berth.live.connections import Connections, Reply
+from berth.live.client.connections import Connections, Reply
 from berth.sandbox.plane import LOOPBACK
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"

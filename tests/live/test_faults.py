@@ -4,9 +4,9 @@ import signal
 import pytest
 
 from berth.engine.changes import Listed
-from berth.live import watches
-from berth.live.client import Client, RateLimit
-from berth.live.kubeconfig import find_target
+from berth.live.client import watches
+from berth.live.client.kubeconfig import find_target
+from berth.live.client.requests import Client, RateLimit
 from berth.model.kinds import PODS
 from tests.support import objects as o
 from tests.support.live import SCHEDULER_USER, eventually

@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 
 from berth.engine.changes import Listed, Updated
-from berth.live.client import Client, RateLimit
-from berth.live.kubeconfig import find_target
-from berth.live.watches import Watcher
+from berth.live.client.kubeconfig import find_target
+from berth.live.client.requests import Client, RateLimit
+from berth.live.client.watches import Watcher
 from berth.model.kinds import PODS
 from tests.support import objects as o
 from tests.support.live import SCHEDULER_USER, address, eventually

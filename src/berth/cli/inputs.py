@@ -21,7 +21,7 @@ from berth.simulate.schedulers import default_settings_for
 from berth.simulate.simulation import Setup
 
 if TYPE_CHECKING:
-    from berth.live.kubeconfig import Target
+    from berth.live.client.kubeconfig import Target
 
 
 def add_files(parser: argparse.ArgumentParser) -> None:
@@ -89,7 +89,7 @@ class Inputs:
         self.target: Target | None = None
         if live:
             # Imported here, so that files are read without the network stack.
-            from berth.live.kubeconfig import find_target
+            from berth.live.client.kubeconfig import find_target
 
             self.target = find_target(args.kubeconfig, "", args.context)
         elif self._config_map:
@@ -114,7 +114,7 @@ class Inputs:
     def _snapshot(self) -> Snapshot | None:
         if self.target is None:
             return None
-        from berth.live.snapshot import read_cluster
+        from berth.live.client.snapshot import read_cluster
 
         return read_cluster(self.target, self.kinds)
 

@@ -96,8 +96,8 @@ def _from_files(args: argparse.Namespace) -> Ledger:
 
 def _from_cluster(args: argparse.Namespace) -> Ledger:
     # Imported here, so that the other uses start without the network stack.
-    from berth.live.kubeconfig import find_target
-    from berth.live.snapshot import read_cluster
+    from berth.live.client.kubeconfig import find_target
+    from berth.live.client.snapshot import read_cluster
 
     config = load_queues(args.queues) if args.queues else None
     target, key = find_target(args.kubeconfig, "", args.context), args.queues_configmap or _CONFIG_MAP

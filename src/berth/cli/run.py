@@ -75,8 +75,8 @@ def _run(
 
     from berth.cli.serving_flags import serving_options
     from berth.live import logs, process
-    from berth.live.client import RateLimit
-    from berth.live.kubeconfig import find_target
+    from berth.live.client.kubeconfig import find_target
+    from berth.live.client.requests import RateLimit
     from berth.live.queue_source import QueueOptions
 
     logs.configure(args.logging_format or "text", args.v or 0)

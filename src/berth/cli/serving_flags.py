@@ -3,10 +3,10 @@
 import argparse
 import os
 
-from berth.live.access import AccessOptions
-from berth.live.certificates import NamedCertificate, TlsOptions
-from berth.live.kubeconfig import SERVICE_ACCOUNT, Target, find_target, from_service_account
-from berth.live.server import ServingOptions
+from berth.live.client.kubeconfig import SERVICE_ACCOUNT, Target, find_target, from_service_account
+from berth.live.serving.access import AccessOptions
+from berth.live.serving.certificates import NamedCertificate, TlsOptions
+from berth.live.serving.server import ServingOptions
 
 
 def serving_options(args: argparse.Namespace) -> ServingOptions:

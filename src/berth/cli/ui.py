@@ -72,8 +72,8 @@ def _files(args: argparse.Namespace) -> "Source":
 
 
 async def _serve_cluster(args: argparse.Namespace) -> None:
-    from berth.live.client import Client, RateLimit
-    from berth.live.mirror import Mirror
+    from berth.live.client.mirror import Mirror
+    from berth.live.client.requests import Client, RateLimit
     from berth.web.dashboard import Source
 
     given = inputs.Inputs(args, live=True)

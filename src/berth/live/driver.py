@@ -13,13 +13,13 @@ from berth.engine.queue import Timing
 from berth.engine.scheduler import Scheduler
 from berth.framework.profile import Profile
 from berth.live import logs
-from berth.live.client import Client
-from berth.live.extenders import Extenders
-from berth.live.metrics import Metrics
-from berth.live.queue_metrics import QueueMetrics
+from berth.live.client.requests import Client
+from berth.live.client.watches import Watcher
 from berth.live.queue_source import QueueOptions, QueueSource
-from berth.live.watches import Watcher
-from berth.live.writer import Writer
+from berth.live.serving.metrics import Metrics
+from berth.live.serving.queue_metrics import QueueMetrics
+from berth.live.writer.extenders import Extenders
+from berth.live.writer.writer import Writer
 from berth.model import api
 from berth.model.base import InputError
 from berth.model.gangs import is_pause_pod

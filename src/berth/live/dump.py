@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from berth.engine.entry import Place
 from berth.engine.scheduler import Scheduler
 from berth.live import logs
-from berth.live.client import ApiError, Client
-from berth.live.watches import Watcher
+from berth.live.client.requests import ApiError, Client
+from berth.live.client.watches import Watcher
 from berth.model import api
 from berth.model.gangs import is_pause_pod
 from berth.model.kinds import NODES, PODS

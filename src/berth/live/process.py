@@ -15,16 +15,16 @@ from berth.config.election import Election
 from berth.engine.queue import Timing
 from berth.framework.profile import Profile
 from berth.live import logs
-from berth.live.client import ApiError, Client, RateLimit
+from berth.live.client.kubeconfig import Target
+from berth.live.client.requests import ApiError, Client, RateLimit
 from berth.live.driver import Driver
 from berth.live.dump import compare_and_dump
-from berth.live.health import Checks, Health
-from berth.live.kubeconfig import Target
-from berth.live.leadership import Leadership
-from berth.live.pod_metrics import resource_metrics
+from berth.live.election.leadership import Leadership
 from berth.live.queue_source import QueueOptions
 from berth.live.rights import report_missing_rights
-from berth.live.server import Pages, ServingOptions, serve
+from berth.live.serving.health import Checks, Health
+from berth.live.serving.pod_metrics import resource_metrics
+from berth.live.serving.server import Pages, ServingOptions, serve
 from berth.model.base import InputError, Wire
 
 SUPPORTED_VERSION = "1.34"

@@ -3,8 +3,8 @@
 import msgspec
 
 from berth.live import logs
-from berth.live.access import Review
-from berth.live.client import Client
+from berth.live.client.requests import Client
+from berth.live.serving.access import Review
 
 # By manifest: verb, group, resource and subresource.
 _EXTRA_RIGHTS = {

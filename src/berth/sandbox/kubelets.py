@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from berth.engine.changes import Change, Deleted, Listed, Updated
-from berth.live.client import ApiError, Client
-from berth.live.watches import Watcher
+from berth.live.client.requests import ApiError, Client
+from berth.live.client.watches import Watcher
 from berth.model.base import InputError
 from berth.model.kinds import Kind
 from berth.model.quantity import parse_duration

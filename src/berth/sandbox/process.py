@@ -12,8 +12,8 @@ from pathlib import Path
 
 from berth.config.schema import Configuration
 from berth.dialects.coscheduling import POD_GROUPS
-from berth.live.client import ApiError, Client, RateLimit
-from berth.live.kubeconfig import find_target
+from berth.live.client.kubeconfig import find_target
+from berth.live.client.requests import ApiError, Client, RateLimit
 from berth.model.documents import Document
 from berth.model.kinds import NODES
 from berth.sandbox import kubectl, pod_groups, scheduler

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 
-from berth.live.client import JSON, STRATEGIC_PATCH, ApiError, Client
+from berth.live.client.requests import JSON, STRATEGIC_PATCH, ApiError, Client
 
 _AT_ONCE = 16
 

@@ -13,9 +13,9 @@ import msgspec
 
 from berth.config.election import JITTER, Election
 from berth.live import logs
-from berth.live.client import ApiError, Client, RateLimit
-from berth.live.kubeconfig import Target
-from berth.live.lease import Lease
+from berth.live.client.kubeconfig import Target
+from berth.live.client.requests import ApiError, Client, RateLimit
+from berth.live.election.lease import Lease
 
 _FAILURES = (ApiError, TimeoutError, msgspec.DecodeError)
 

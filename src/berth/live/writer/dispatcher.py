@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from berth.live import logs
-from berth.live.client import ApiError
+from berth.live.client.requests import ApiError
 
 _CONCURRENCY = 32
 # However slow the lesser writes are, they leave room for bindings.

@@ -9,9 +9,9 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from berth.engine.actions import Prepare
-from berth.live import protobuf
-from berth.live.client import JSON, MERGE_PATCH, ApiError, Client
-from berth.live.statuses import is_gone, pod_path
+from berth.live.client.requests import JSON, MERGE_PATCH, ApiError, Client
+from berth.live.writer import protobuf
+from berth.live.writer.statuses import is_gone, pod_path
 from berth.model import api, devices, storage
 from berth.model.base import ApiObject, Metadata, OwnerReference
 from berth.model.devices import Allocation, Consumer, ResourceClaim

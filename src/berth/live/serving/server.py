@@ -9,10 +9,10 @@ import prometheus_client as prometheus
 from aiohttp import web
 
 from berth.live import logs
-from berth.live.access import Access, AccessOptions, RefusedError
-from berth.live.certificates import Certificates, TlsOptions
-from berth.live.client import Client, RateLimit
-from berth.live.health import Health
+from berth.live.client.requests import Client, RateLimit
+from berth.live.serving.access import Access, AccessOptions, RefusedError
+from berth.live.serving.certificates import Certificates, TlsOptions
+from berth.live.serving.health import Health
 from berth.model.base import InputError
 
 _METRICS = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}

@@ -14,7 +14,7 @@ import msgspec
 from lightkube.config.client_adapter import verify_cluster
 from lightkube.config.models import UserExec
 
-from berth.live.kubeconfig import Target, User
+from berth.live.client.kubeconfig import Target, User
 from berth.model.base import InputError, Wire
 
 _REREAD_SECONDS = 60

@@ -22,16 +22,16 @@ from berth.engine.actions import (
 )
 from berth.engine.changes import BindFailed, Change, EvictionEnded, Prepared
 from berth.live import logs
-from berth.live.client import ApiError, Client
-from berth.live.dispatcher import Dispatcher, Lane
-from berth.live.events import FAILED_SCHEDULING, PREEMPTED, SCHEDULED, Recorder
-from berth.live.extenders import Extenders
-from berth.live.gang_status import GangStatusWriter
-from berth.live.metrics import Metrics
-from berth.live.pause_pods import PausePods
-from berth.live.preparation import Preparation, RefusedError
-from berth.live.statuses import StatusWriter, is_gone, patch_status, pod_path, timestamp
-from berth.live.watches import Watcher
+from berth.live.client.requests import ApiError, Client
+from berth.live.client.watches import Watcher
+from berth.live.serving.metrics import Metrics
+from berth.live.writer.dispatcher import Dispatcher, Lane
+from berth.live.writer.events import FAILED_SCHEDULING, PREEMPTED, SCHEDULED, Recorder
+from berth.live.writer.extenders import Extenders
+from berth.live.writer.gang_status import GangStatusWriter
+from berth.live.writer.pause_pods import PausePods
+from berth.live.writer.preparation import Preparation, RefusedError
+from berth.live.writer.statuses import StatusWriter, is_gone, patch_status, pod_path, timestamp
 from berth.model import api
 from berth.model.base import ApiObject
 from berth.model.pod import Pod

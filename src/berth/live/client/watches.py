@@ -13,7 +13,7 @@ import msgspec
 
 from berth.engine.changes import Change, Deleted, Listed, Updated
 from berth.live import logs
-from berth.live.client import ApiError, Client, Status
+from berth.live.client.requests import ApiError, Client, Status
 from berth.model.base import ApiObject, Wire
 from berth.model.kinds import NO_RIGHTS, Kind
 

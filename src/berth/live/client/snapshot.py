@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import msgspec
 import uvloop
 
-from berth.live.client import ApiError, Client, RateLimit
-from berth.live.kubeconfig import Target
-from berth.live.watches import Watcher, why_absent
+from berth.live.client.kubeconfig import Target
+from berth.live.client.requests import ApiError, Client, RateLimit
+from berth.live.client.watches import Watcher, why_absent
 from berth.model.base import InputError
 from berth.model.kinds import Kind
 from berth.simulate.manifests import Snapshot

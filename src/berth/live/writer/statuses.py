@@ -6,8 +6,8 @@ from functools import partial
 
 from berth.engine.actions import Fail, Report
 from berth.live import logs
-from berth.live.client import STRATEGIC_PATCH, ApiError, Client
-from berth.live.dispatcher import Dispatcher, Lane
+from berth.live.client.requests import STRATEGIC_PATCH, ApiError, Client
+from berth.live.writer.dispatcher import Dispatcher, Lane
 from berth.model.kinds import PODS
 from berth.model.pod import Pod
 

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Iterable
 
 from berth.engine.changes import Change, Deleted, Listed, Updated
-from berth.live.client import ApiError, Client
-from berth.live.watches import Watcher
+from berth.live.client.requests import ApiError, Client
+from berth.live.client.watches import Watcher
 from berth.model.base import ApiObject, InputError
 from berth.model.kinds import NODES, PODS, Kind
 from berth.simulate.manifests import Snapshot

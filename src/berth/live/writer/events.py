@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from functools import partial
 
 from berth.live import logs
-from berth.live.client import MERGE_PATCH, ApiError, Client
-from berth.live.dispatcher import Dispatcher, Lane
+from berth.live.client.requests import MERGE_PATCH, ApiError, Client
+from berth.live.writer.dispatcher import Dispatcher, Lane
 from berth.model.pod import Pod
 
 _NOTE_BYTES = 1024

@@ -13,11 +13,11 @@ from berth.engine.actions import Consult
 from berth.engine.changes import Advice, Change, Consulted
 from berth.framework.extender import Extender
 from berth.framework.plugin import MAX_SCORE
-from berth.live import extender_replies as replies
 from berth.live import logs
-from berth.live.client import ApiError, Client
-from berth.live.statuses import pod_path
-from berth.live.watches import Watcher
+from berth.live.client.requests import ApiError, Client
+from berth.live.client.watches import Watcher
+from berth.live.writer import extender_replies as replies
+from berth.live.writer.statuses import pod_path
 from berth.model.base import InputError
 from berth.model.pod import Pod
 

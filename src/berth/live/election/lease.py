@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from berth.config.election import Election
-from berth.live.client import ApiError, Client
+from berth.live.client.requests import ApiError, Client
 from berth.model.base import Wire
 
 

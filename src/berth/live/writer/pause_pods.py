@@ -11,9 +11,9 @@ import msgspec
 from berth.engine.actions import Report, ShowDemand
 from berth.framework.plugin import UNSCHEDULABLE
 from berth.live import logs
-from berth.live.client import ApiError, Client
-from berth.live.dispatcher import Dispatcher, Lane
-from berth.live.statuses import StatusWriter, is_gone, pod_path
+from berth.live.client.requests import ApiError, Client
+from berth.live.writer.dispatcher import Dispatcher, Lane
+from berth.live.writer.statuses import StatusWriter, is_gone, pod_path
 from berth.model import api
 from berth.model.gangs import PAUSE_LABEL
 from berth.model.kinds import PODS

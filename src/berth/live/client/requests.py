@@ -16,9 +16,9 @@ import msgspec
 from yarl import URL
 
 from berth import __version__
-from berth.live.connections import Connections, Reply
-from berth.live.credentials import Access, Credentials
-from berth.live.kubeconfig import Target
+from berth.live.client.connections import Connections, Reply
+from berth.live.client.credentials import Access, Credentials
+from berth.live.client.kubeconfig import Target
 from berth.model.base import InputError, Wire
 
 JSON = "application/json"

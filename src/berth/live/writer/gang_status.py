@@ -5,9 +5,9 @@ from functools import partial
 from berth.dialects.coscheduling import POD_GROUPS, PodGroup
 from berth.engine.actions import ShowGang
 from berth.live import logs
-from berth.live.client import MERGE_PATCH, ApiError, Client
-from berth.live.dispatcher import Dispatcher, Lane
-from berth.live.statuses import is_gone
+from berth.live.client.requests import MERGE_PATCH, ApiError, Client
+from berth.live.writer.dispatcher import Dispatcher, Lane
+from berth.live.writer.statuses import is_gone
 
 
 class GangStatusWriter:

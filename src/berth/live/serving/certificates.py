@@ -13,9 +13,9 @@ from typing import Self
 
 from berth.engine.changes import Change, Deleted, Listed, Updated
 from berth.live import logs
-from berth.live.client import Client
+from berth.live.client.requests import Client
+from berth.live.client.watches import Watcher
 from berth.live.files import changes
-from berth.live.watches import Watcher
 from berth.model.api import ConfigMap
 from berth.model.base import InputError
 from berth.model.kinds import config_map_kind

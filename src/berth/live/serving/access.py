@@ -10,8 +10,8 @@ import msgspec
 from aiohttp import web
 
 from berth.live import logs
-from berth.live.client import ApiError, Client
-from berth.live.kubeconfig import Target
+from berth.live.client.kubeconfig import Target
+from berth.live.client.requests import ApiError, Client
 from berth.model.base import Wire
 from berth.state.columns import Cache
 

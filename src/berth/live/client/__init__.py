@@ -1,0 +1,1 @@
+"""Reaches the API server: credentials, requests, lists and watches."""

@@ -1,0 +1,1 @@
+"""The HTTPS endpoint, and what it serves."""
