@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from berth.engine.actions import Bind, Evict
-from berth.engine.entry import Place
+from berth.engine.entry import SubQueue
 from berth.model.gangs import TOPOLOGY_PREFERRED, TOPOLOGY_REQUIRED
 from tests.support import objects as o
 from tests.support import reference as r
@@ -69,7 +69,7 @@ class GangHistory(History):
 
     def standing(self):
         cluster = self.core.cluster
-        return Counter({key: len(cluster.gangs.standing(key, cluster.doomed)) for key in self.minimums})
+        return Counter({key: len(cluster.gangs.standing(key, cluster.evicting)) for key in self.minimums})
 
     def as_placed(self):
         self.stood = self.standing()
@@ -107,7 +107,7 @@ def test_gangs_are_placed_and_evicted_whole_and_no_hint_is_missing(seed):
         check_invariants(core.scheduler)
         for group in list(core.scheduler.pending.room.groups.values()):
             # A gang that has evicted waits for its victims, rather than try again as each one goes.
-            gang = gangs.roster.gangs[group.first.pod.shape.gang] if group.first.is_gang else None
+            gang = gangs.registry.gangs[group.first.pod.shape.gang] if group.first.is_gang else None
             if group.scout is None and not (gang and gang.victims):
                 assert not (gangs if gang else core.scheduler.judge).was_overlooked(group)
 
@@ -122,8 +122,8 @@ def test_at_rest_gangs_hold_nothing_cost_nothing_and_leave_nothing_behind(seed):
     history.come_to_rest()
     assert not core.cluster.holds
     for entry in scheduler.pending.entries.values():
-        if entry.pod.shape.gang and entry.place is Place.UNSCHEDULABLE:
-            tried = scheduler.gangs.roster.gangs[entry.pod.shape.gang].entry is not None
+        if entry.pod.shape.gang and entry.place is SubQueue.UNSCHEDULABLE:
+            tried = scheduler.gangs.registry.gangs[entry.pod.shape.gang].entry is not None
             assert core.reasons[entry.pod.name] == ("Unschedulable" if tried else "WaitingForGang")
 
     core.wait(700)
@@ -134,7 +134,7 @@ def test_at_rest_gangs_hold_nothing_cost_nothing_and_leave_nothing_behind(seed):
     for kind, name in list(core.objects):
         core.delete(kind, name)
     core.wait(2)
-    kept = [core.cluster.nodes.by_name, scheduler.pending.room.groups, scheduler.gangs.roster.gangs]
+    kept = [core.cluster.nodes.by_name, scheduler.pending.room.groups, scheduler.gangs.registry.gangs]
     assert not any([*kept, core.cluster.gangs.specs, core.cluster.gangs.placed])
 
 
@@ -175,7 +175,7 @@ def test_a_gang_that_does_not_fit_leaves_the_state_as_it_was(seed):
 
     def state():
         placed = {uid: host.name for uid, host in core.cluster.placed.items()}
-        return placed, dict(core.cluster.holds), set(core.cluster.doomed), list(map(core.scores, probes))
+        return placed, dict(core.cluster.holds), set(core.cluster.evicting), list(map(core.scores, probes))
 
     before = state()
     members = [*pods, o.member("g", "too-large", "500")]
@@ -183,4 +183,4 @@ def test_a_gang_that_does_not_fit_leaves_the_state_as_it_was(seed):
     assert not [each for each in core.run() if isinstance(each, Bind | Evict)]
     assert core.attempts == 1
     assert state() == before
-    assert not core.cluster.news
+    assert not core.cluster.events

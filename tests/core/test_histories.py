@@ -47,7 +47,7 @@ def test_the_sweep_counts_a_pod_whose_hint_was_lost():
     core = Core(o.node("n", "1"), o.pod("first", nodeName="n"), o.pod("second"))
     core.run()
     core.delete("Pod", "first")
-    core.cluster.news = type(core.cluster.news)()
+    core.cluster.events = type(core.cluster.events)()
     assert core.bindings() == {}
     core.now += 331
     assert core.bindings() == {"second": "n"}
@@ -73,5 +73,5 @@ def test_an_undone_trial_leaves_no_trace(seed):
                     inner.keep()
             core.scores(dice.choice(probes))
     assert [core.scores(pod) for pod in probes] == before
-    assert not cluster.news
+    assert not cluster.events
     check_invariants(core.scheduler)

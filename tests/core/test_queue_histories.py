@@ -101,7 +101,7 @@ class QueueHistory(History):
             elif isinstance(action, Evict) and not action.preemptor.placeholder:
                 self.evictions += 1
                 asker = self.core.objects["Pod", action.preemptor.name]
-                victims = [staying[uid] for uid in staying.keys() & self.core.cluster.doomed]
+                victims = [staying[uid] for uid in staying.keys() & self.core.cluster.evicting]
                 assert not self.quotas.breaks_guarantee(asker, victims, list(staying.values()))
 
     def check_at_rest(self):
@@ -123,7 +123,7 @@ class QueueHistory(History):
                 assert self.quotas.passed(self.manifest(entry.pod), placed) or not self.has_node(entry.pod)
 
     def replaces(self, entry):
-        gang = self.core.scheduler.gangs.roster.gangs.get(entry.pod.shape.gang)
+        gang = self.core.scheduler.gangs.registry.gangs.get(entry.pod.shape.gang)
         return bool(gang and gang.replaced)
 
     def has_node(self, pod):

@@ -65,7 +65,7 @@ def test_demand_is_withdrawn_when_quota_runs_out_or_the_gang_goes():
         change()
         core.run()
         assert core.demands[KEY] == shown
-    assert not core.scheduler.gangs.roster.gangs
+    assert not core.scheduler.gangs.registry.gangs
     assert not core.scheduler.quotas.ledger.applications
 
 

@@ -12,7 +12,7 @@ from berth.dialects.coscheduling import FINISHED_MEMBERS, POD_GROUPS
 from berth.dialects.yunikorn.metadata import PRIORITY_CLASSES
 from berth.engine.actions import Bind, Evict, Fail, Prepare, Report, ShowDemand
 from berth.engine.changes import Deleted, EvictionEnded, QueuesConfigured, Updated
-from berth.engine.entry import Place
+from berth.engine.entry import SubQueue
 from berth.engine.queue import Timing
 from berth.engine.scheduler import Scheduler
 from berth.model.documents import convert_strictly
@@ -181,7 +181,7 @@ def check_invariants(scheduler):
     assert cluster.placed == {uid: host for host in hosts for uid in host.pods}
     assert cluster.holds == {uid: host for host in hosts for uid in host.held}
     assert not cluster.placed.keys() & cluster.holds.keys()
-    assert scheduler.cluster.doomed <= cluster.placed.keys()
+    assert scheduler.cluster.evicting <= cluster.placed.keys()
     assert set(np.flatnonzero(table.present)) == {host.row for host in hosts if host.node}
     for host in hosts:
         assert host.node or host.pods or host.held
@@ -194,9 +194,11 @@ def check_invariants(scheduler):
                 -TOO_MUCH, min(amount - used[resource], TOO_MUCH - 1)
             )
     places = Counter(entry.place for entry in pending.entries.values())
-    assert pending.queue.sizes == {place: places[place] for place in Place}
+    assert pending.queue.sizes == {place: places[place] for place in SubQueue}
     for uid, entry in pending.entries.items():
         assert (entry.place is None) == (uid in cluster.placed)
         assert (
-            entry.place is not Place.UNSCHEDULABLE or entry in pending.room.group_of or entry.pod.shape.gang
+            entry.place is not SubQueue.UNSCHEDULABLE
+            or entry in pending.room.group_of
+            or entry.pod.shape.gang
         )

@@ -104,7 +104,7 @@ class History:
         for _ in range(10_000):
             self.core.now += 11
             assert self.decide(1000)
-            self.unfinished += sorted(self.core.cluster.doomed) * (not self.unfinished)
+            self.unfinished += sorted(self.core.cluster.evicting) * (not self.unfinished)
             if not self.unfinished:
                 return
             self.finish_something(may_fail=False)

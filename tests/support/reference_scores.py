@@ -48,7 +48,7 @@ def usage(node, wanted, used, resources):
     ]
 
 
-def assumed(pod):
+def non_zero(pod):
     if "resources" not in pod["spec"]:
         return r.requests(pod, DEFAULTS)
     stated = {*pod["spec"]["resources"]["requests"], *pod["spec"]["containers"][0]["resources"]["requests"]}
@@ -56,7 +56,7 @@ def assumed(pod):
 
 
 def fit(snapshot, pod, node, strategy):
-    used = sum(map(assumed, snapshot.pods_on(node)), Counter())
+    used = sum(map(non_zero, snapshot.pods_on(node)), Counter())
     resources = strategy.get("resources", [{"name": "cpu"}, {"name": "memory"}])
     found = usage(node, r.requests(pod, DEFAULTS, pod_level=False), used, resources)
     if strategy["type"] == "RequestedToCapacityRatio":

@@ -14,7 +14,7 @@ from berth.model.base import Value
 from berth.model.resources import Amounts
 from berth.state.cluster import Cluster
 from berth.state.columns import Floats, Mask, padded
-from berth.state.nodes import Host
+from berth.state.nodes import NodeInfo
 from berth.state.selection import Selection
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ _ShelfKey = tuple[tuple[str, ...], float, tuple[Filter, ...]]
 _ROUNDING = 1 + 1e-9
 
 
-class Appetite(Value):
+class MinRequest(Value):
     """Room that a pod or gang cannot do without, whatever else it needs."""
 
     amounts: Amounts
@@ -55,19 +55,19 @@ class _Shelf:
     """The appetites that evict alike, name the same resources and may use the same nodes, as columns."""
 
     def __init__(self, names: tuple[str, ...], below: float, within: tuple[Filter, ...]) -> None:
-        self.slots: dict[Appetite, int] = {}
+        self.slots: dict[MinRequest, int] = {}
         self._names = names
         self._below = below
         self._within = within
         #: A bit for each row that those rules admit, and the version of the nodes that it is for.
         self._reach, self._reach_at = b"", -1
-        self._appetites: list[Appetite] = []
+        self._appetites: list[MinRequest] = []
         self._amounts: list[Floats] = [np.zeros(0) for _ in names]
         self._counts: Floats = np.zeros(0)
         #: No more than the least that any appetite asks of each resource.
         self._least = [math.inf] * len(names)
 
-    def add(self, appetite: Appetite) -> None:
+    def add(self, appetite: MinRequest) -> None:
         slot = self.slots[appetite] = len(self._appetites)
         self._appetites.append(appetite)
         if slot == len(self._counts):
@@ -77,7 +77,7 @@ class _Shelf:
             self._least[index] = min(self._least[index], amount)
         self._counts[slot] = appetite.count
 
-    def remove(self, appetite: Appetite) -> None:
+    def remove(self, appetite: MinRequest) -> None:
         slot, last = self.slots.pop(appetite), self._appetites.pop()
         if slot < len(self._appetites):
             self._appetites[slot], self.slots[last] = last, slot
@@ -93,7 +93,7 @@ class _Shelf:
             )
         return not self._within or bool(self._reach[row >> 3] >> (row & 7) & 1)
 
-    def served_at(self, host: Host, cluster: Cluster) -> Iterator[Appetite]:
+    def served_at(self, host: NodeInfo, cluster: Cluster) -> Iterator[MinRequest]:
         room = [host.free(name) for name in self._names]
         if host.priorities and min(host.priorities) < self._below:
             evictable = [pod.shape.requests for pod in host.pods.values() if pod.shape.priority < self._below]
@@ -122,13 +122,13 @@ def _all(masks: Iterable[Mask]) -> Mask:
     return reduce(operator.and_, masks)
 
 
-class AppetiteIndex(Generic[T]):
+class MinRequestIndex(Generic[T]):
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._owners: dict[Appetite, dict[T, None]] = {}
+        self._owners: dict[MinRequest, dict[T, None]] = {}
         self._shelves: dict[_ShelfKey, _Shelf] = {}
 
-    def add(self, owner: T, appetite: Appetite) -> None:
+    def add(self, owner: T, appetite: MinRequest) -> None:
         if appetite not in self._owners:
             self._owners[appetite] = {}
             if (key := _shelf_key(appetite)) not in self._shelves:
@@ -136,7 +136,7 @@ class AppetiteIndex(Generic[T]):
             self._shelves[key].add(appetite)
         self._owners[appetite][owner] = None
 
-    def remove(self, owner: T, appetite: Appetite) -> None:
+    def remove(self, owner: T, appetite: MinRequest) -> None:
         del self._owners[appetite][owner]
         if not self._owners[appetite]:
             del self._owners[appetite]
@@ -153,5 +153,5 @@ class AppetiteIndex(Generic[T]):
                 yield from self._owners[appetite]
 
 
-def _shelf_key(appetite: Appetite) -> _ShelfKey:
+def _shelf_key(appetite: MinRequest) -> _ShelfKey:
     return tuple([name for name, _ in appetite.amounts]), appetite.below, appetite.within

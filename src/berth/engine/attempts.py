@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from berth.engine.actions import Action, Decision
-from berth.engine.commits import Commits
-from berth.engine.counsel import Counsel
-from berth.engine.entry import Entry
+from berth.engine.commits import BindingCycle
+from berth.engine.counsel import ExtenderResults
+from berth.engine.entry import QueuedUnit
 from berth.engine.gangs.clearing import clear
 from berth.engine.gangs.search import Search
 from berth.engine.judge import Judge, Refusal
@@ -31,7 +31,7 @@ class Attempts:
         placer: Placer,
         judge: Judge,
         pending: Pending,
-        commits: Commits,
+        commits: BindingCycle,
         nominations: Nominations,
         quotas: Quotas | None,
         stopwatch: Callable[[], float],
@@ -46,7 +46,9 @@ class Attempts:
         self._quotas = quotas
         self._stopwatch = stopwatch
 
-    def attempt(self, entry: Entry, decision: Decision, counsel: Counsel | None, now: float) -> None:
+    def attempt(
+        self, entry: QueuedUnit, decision: Decision, counsel: ExtenderResults | None, now: float
+    ) -> None:
         pod, began, entry.ahead = entry.pod, self._stopwatch(), False
         wait = self._quotas.request(entry, [entry], 1) if self._quotas else None
         refusal: Refusal | None
@@ -84,7 +86,7 @@ class Attempts:
         decision.actions = [self._pending.report(entry, refusal.reason, refusal.message), *actions]
 
     def _refuse_in_queue(
-        self, quotas: Quotas, wait: Wait, refusal: Refusal, counsel: Counsel | None, now: float
+        self, quotas: Quotas, wait: Wait, refusal: Refusal, counsel: ExtenderResults | None, now: float
     ) -> list[Action]:
         entry, clearing = wait.entry, None
         if refusal.may_evict:
@@ -110,7 +112,7 @@ class Attempts:
         return ({pod: found[0][0].host.name}, found[1]) if found and found[1] else None
 
     def _set_aside(
-        self, entry: Entry, refusal: Refusal, clearing: Clearing | None, now: float
+        self, entry: QueuedUnit, refusal: Refusal, clearing: Clearing | None, now: float
     ) -> list[Action]:
         entry.since, entry.errors, entry.rejections = now, 0, entry.rejections + 1
         actions = self._nominations.nominate(*clearing, now) if clearing else []

@@ -8,7 +8,7 @@ from itertools import count
 
 from berth.engine.actions import Action, Bind, Prepare
 from berth.engine.changes import Prepared
-from berth.engine.entry import Entry, Place
+from berth.engine.entry import QueuedUnit, SubQueue
 from berth.engine.gangs.search import Seat
 from berth.engine.pending import Pending
 from berth.engine.planner import Plan
@@ -18,7 +18,7 @@ from berth.model.devices import FINALIZER
 from berth.model.pod import Pod
 from berth.plugins.volume_binding import is_ready
 from berth.state.cluster import Cluster
-from berth.state.nodes import Host
+from berth.state.nodes import NodeInfo
 from berth.state.steps import (
     BindVolume,
     ClearClaimStatus,
@@ -52,7 +52,7 @@ class _Unit:
 @dataclass(slots=True, eq=False)
 class _Commit:
     unit: _Unit
-    entry: Entry
+    entry: QueuedUnit
     node: str
     steps: Sequence[Step]
     #: Set while controllers and provisioners are awaited.
@@ -61,7 +61,7 @@ class _Commit:
     retry_until: float = math.inf
 
 
-class Commits:
+class BindingCycle:
     def __init__(self, cluster: Cluster, pending: Pending, profiles: dict[str, Profile]) -> None:
         self._cluster = cluster
         self._pending = pending
@@ -73,7 +73,7 @@ class Commits:
         self._timers: list[tuple[float, int, _Unit | _Commit]] = []
         self._tickets = count()
 
-    def begin(self, entry: Entry, plan: Plan, host: Host, now: float) -> list[Action]:
+    def begin(self, entry: QueuedUnit, plan: Plan, host: NodeInfo, now: float) -> list[Action]:
         pod = entry.pod
         steps = [step for rule in plan.cluster_filters for step in rule.reserve(pod, host)]
         self._cluster.place(pod, host.name)
@@ -82,7 +82,7 @@ class Commits:
         if not steps:
             return [Bind(pod, host.name, entry.attempts, entry.queued_at)]
         for step in steps:
-            self._cluster.pledge(step, 1)
+            self._cluster.assume(step, 1)
         return self.begin_together([Seat(pod, host, steps)], 0, now)
 
     def begin_together(self, seats: Sequence[Seat], patience: float, now: float) -> list[Action]:
@@ -101,10 +101,10 @@ class Commits:
                 actions.append(Prepare(seat.pod, seat.steps))
         return actions or self._settle(unit, now)
 
-    def repair(self, entry: Entry, steps: Sequence[Step], now: float) -> Prepare:
+    def repair(self, entry: QueuedUnit, steps: Sequence[Step], now: float) -> Prepare:
         """The pod is not tried again until these are done, so that they cannot undo a later attempt."""
         entry.repairing = True
-        self._pending.move(entry, Place.GATED, now, "ClaimRepair")
+        self._pending.move(entry, SubQueue.GATED, now, "ClaimRepair")
         return Prepare(entry.pod, steps, undoing=True)
 
     def leftovers(self, pod: Pod) -> list[Step]:
@@ -120,7 +120,7 @@ class Commits:
         if action.undoing:
             return self._repaired(uid, outcome.cause, now)
         for step in action.steps:
-            self._cluster.pledge(step, -1)
+            self._cluster.assume(step, -1)
         commit, actions = self._writing.pop(uid), list[Action]()
         unit = commit.unit
         unit.unwritten -= 1

@@ -8,20 +8,20 @@ from weakref import WeakKeyDictionary
 
 from berth.engine.actions import Consult, Decision
 from berth.engine.changes import Consulted
-from berth.engine.counsel import Counsel, UnaskedError
-from berth.engine.entry import Entry, Place
-from berth.engine.heap import Heap
+from berth.engine.counsel import ExtenderResults, UnaskedError
+from berth.engine.entry import QueuedUnit, SubQueue
 from berth.engine.pending import Pending
 from berth.engine.planner import Planner
 from berth.framework.extender import Extender
 from berth.framework.plugin import PluginError
 from berth.framework.profile import Profile
 from berth.state.cluster import Cluster
+from berth.state.heap import Heap
 
 _CAUSE = "ExtenderCall"
 
 
-class Consultations:
+class ExtenderCalls:
     def __init__(
         self, cluster: Cluster, planner: Planner, pending: Pending, profiles: Mapping[str, Profile]
     ) -> None:
@@ -29,23 +29,23 @@ class Consultations:
         self._planner = planner
         self._pending = pending
         self._extenders = next(iter(profiles.values())).extenders
-        self._counsel: WeakKeyDictionary[Entry, Counsel] = WeakKeyDictionary()
+        self._counsel: WeakKeyDictionary[QueuedUnit, ExtenderResults] = WeakKeyDictionary()
         #: Whose turn it is with each extender. The turn lasts until the answer has been used.
-        self._turns: dict[Extender, Entry] = {}
-        self._in_flight: dict[Entry, Consult] = {}
-        self._lines: dict[Extender, Heap[Entry]] = {each: Heap() for each in self._extenders}
+        self._turns: dict[Extender, QueuedUnit] = {}
+        self._in_flight: dict[QueuedUnit, Consult] = {}
+        self._lines: dict[Extender, Heap[QueuedUnit]] = {each: Heap() for each in self._extenders}
 
     def attempt(
         self,
-        make: Callable[[Entry, Decision, Counsel, float], None],
-        entry: Entry,
+        make: Callable[[QueuedUnit, Decision, ExtenderResults, float], None],
+        entry: QueuedUnit,
         decision: Decision,
         now: float,
     ) -> None:
         if entry in self._in_flight:
             self._set_aside(entry)
             return
-        counsel = self._counsel.pop(entry, None) or Counsel(self._cluster, self._extenders)
+        counsel = self._counsel.pop(entry, None) or ExtenderResults(self._cluster, self._extenders)
         if counsel.failure:
             raise PluginError(counsel.failure)
         self._planner.advised = counsel.rules
@@ -77,7 +77,7 @@ class Consultations:
                 if self._resume(first[1]):
                     self._turns[extender] = first[1]
 
-    def _ask(self, entry: Entry, question: Consult) -> list[Consult]:
+    def _ask(self, entry: QueuedUnit, question: Consult) -> list[Consult]:
         if not question.extenders:
             self._resume(entry)
             return []
@@ -89,18 +89,18 @@ class Consultations:
         self._in_flight[entry] = question
         return [question]
 
-    def _user_of(self, extender: Extender) -> Entry | None:
+    def _user_of(self, extender: Extender) -> QueuedUnit | None:
         """Whoever has the turn, unless it has done with it."""
         holder = self._turns.get(extender)
-        return holder if holder and (holder in self._in_flight or holder.place is Place.ACTIVE) else None
+        return holder if holder and (holder in self._in_flight or holder.place is SubQueue.ACTIVE) else None
 
-    def _set_aside(self, entry: Entry) -> None:
+    def _set_aside(self, entry: QueuedUnit) -> None:
         entry.attempts -= 1
-        self._pending.queue.move(entry, Place.GATED, _CAUSE)
+        self._pending.queue.move(entry, SubQueue.GATED, _CAUSE)
 
-    def _resume(self, entry: Entry) -> bool:
+    def _resume(self, entry: QueuedUnit) -> bool:
         """False if the entry has gone, or is no longer waiting for this."""
-        if entry.place is not Place.GATED or entry.repairing:
+        if entry.place is not SubQueue.GATED or entry.repairing:
             return False
-        self._pending.queue.move(entry, Place.ACTIVE, _CAUSE)
+        self._pending.queue.move(entry, SubQueue.ACTIVE, _CAUSE)
         return True

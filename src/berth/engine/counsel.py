@@ -18,7 +18,7 @@ from berth.model.pod import Pod
 from berth.model.shape import Shape
 from berth.state.cluster import Cluster
 from berth.state.columns import Floats, Ints, Mask
-from berth.state.news import Happening
+from berth.state.events import EventType
 from berth.state.selection import Selection
 
 #: A single pod's best nodes are sent this many at a time.
@@ -26,7 +26,7 @@ NODES_A_CALL = 500
 _UNAPPROVED = "node(s) had victims that an extender did not approve"
 _UNASKED = "node(s) were added after extenders were asked"
 # Nobody knows what an extender reads.
-_ANY_CHANGE = (Happening.ROOM_FREED, Happening.NODE_LABELS, Happening.NODE_TAINTS, Happening.NODE_ALLOCATABLE)
+_ANY_CHANGE = (EventType.ROOM_FREED, EventType.NODE_LABELS, EventType.NODE_TAINTS, EventType.NODE_ALLOCATABLE)
 
 
 class UnaskedError(Exception):
@@ -62,7 +62,7 @@ class _Said(Filter, Scorer):
         return np.array([self.points.get(nodes.table.hosts[row].name, 0) for row in rows], np.float64)
 
 
-class Counsel:
+class ExtenderResults:
     def __init__(self, cluster: Cluster, extenders: Sequence[Extender]) -> None:
         #: Why the extenders could not be asked.
         self.failure = ""

@@ -7,7 +7,7 @@ from enum import Enum
 from berth.model.pod import Pod
 
 
-class Place(Enum):
+class SubQueue(Enum):
     """The values are the `queue` labels of kube-scheduler's metrics."""
 
     ACTIVE = "active"
@@ -17,14 +17,14 @@ class Place(Enum):
 
 
 @dataclass(slots=True, eq=False, weakref_slot=True)
-class Entry:
+class QueuedUnit:
     pod: Pod
     #: Among pods of one priority, the earliest `since` goes first, and then the lowest `order`.
     since: float
     order: int
     queued_at: float
     #: None while the pod is being decided or bound.
-    place: Place | None = None
+    place: SubQueue | None = None
     #: Stands for a whole gang, of which `pod` is one member. Members themselves are never popped.
     is_gang: bool = False
     #: Goes before all others of its priority.

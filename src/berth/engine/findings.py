@@ -4,14 +4,14 @@ from collections import Counter
 
 import numpy as np
 
-from berth.engine.appetites import Appetite
+from berth.engine.appetites import MinRequest
 from berth.engine.holds import with_holds
 from berth.engine.planner import NamedFilters
 from berth.framework.plugin import Filter, Reads, Reason, Remedy
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
 from berth.state.columns import Ints, Mask
-from berth.state.news import Happening, Topic
+from berth.state.events import EventType, Topic
 from berth.state.selection import Selection
 from berth.state.steps import Step
 
@@ -25,19 +25,19 @@ class Hints:
         #: Every node is refused by at least one of these.
         self.plugins: set[str] = set()
         #: True for a topic that can help on other nodes than the one where it happened.
-        self.topics: dict[Topic, bool] = {Happening.NODE_ADDED: False}
+        self.topics: dict[Topic, bool] = {EventType.NODE_ADDED: False}
         self.veto: Reason | None = None
         #: If there are any, freed room is of no help unless it serves one of them.
-        self.appetites: frozenset[Appetite] = frozenset()
+        self.appetites: frozenset[MinRequest] = frozenset()
 
-    def crave(self, *appetites: Appetite) -> None:
-        if self.topics.get(Happening.ROOM_FREED) is False and all(each.amounts for each in appetites):
+    def crave(self, *appetites: MinRequest) -> None:
+        if self.topics.get(EventType.ROOM_FREED) is False and all(each.amounts for each in appetites):
             self.appetites = frozenset(appetites)
             # Room that was passed over as too small may grow, or its resource come from devices.
-            self.topics = {Happening.NODE_ALLOCATABLE: False, Happening.DEVICE_CLASSES: False} | self.topics
+            self.topics = {EventType.NODE_ALLOCATABLE: False, EventType.DEVICE_CLASSES: False} | self.topics
             if any(each.within for each in appetites):
                 # Or it was passed over for the node that it is on.
-                self.topics = {Happening.NODE_LABELS: False, Happening.NODE_TAINTS: False} | self.topics
+                self.topics = {EventType.NODE_LABELS: False, EventType.NODE_TAINTS: False} | self.topics
 
     def note(self, plugin: str, rule: Filter, reason: Reason) -> None:
         self.plugins.add(plugin)

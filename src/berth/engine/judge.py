@@ -9,9 +9,9 @@ from random import Random
 import numpy as np
 
 from berth.engine import preemption
-from berth.engine.appetites import Appetite
-from berth.engine.counsel import Counsel
-from berth.engine.entry import Entry
+from berth.engine.appetites import MinRequest
+from berth.engine.counsel import ExtenderResults
+from berth.engine.entry import QueuedUnit
 from berth.engine.findings import Findings, Hints
 from berth.engine.placement import Placer
 from berth.engine.planner import Plan, Planner, admitted_by
@@ -24,7 +24,7 @@ from berth.model.pod import Pod
 from berth.model.shape import Shape
 from berth.state.cluster import Cluster
 from berth.state.columns import Ints
-from berth.state.news import Happening
+from berth.state.events import EventType
 from berth.state.selection import Selection
 from berth.state.steps import Step
 
@@ -71,7 +71,7 @@ class Judge:
             self._known.clear()
         return None if pod.uid in self._cluster.holds else self._known.get((pod.shape, self._leaf_of(pod)))
 
-    def refuse(self, entry: Entry, plan: Plan, counsel: Counsel | None = None) -> Refusal:
+    def refuse(self, entry: QueuedUnit, plan: Plan, counsel: ExtenderResults | None = None) -> Refusal:
         refusal = self._diagnose(entry, plan, counsel)
         if not (refusal.candidate or entry.pod.uid in self._cluster.holds):
             refusal.hints.crave(_appetite(entry.pod, plan))
@@ -82,7 +82,7 @@ class Judge:
             self._known[entry.pod.shape, self._leaf_of(entry.pod)] = refusal
         return refusal
 
-    def refuse_by_quota(self, entry: Entry, plan: Plan) -> Refusal:
+    def refuse_by_quota(self, entry: QueuedUnit, plan: Plan) -> Refusal:
         host = self._cluster.holds.get(entry.pod.uid)
         barred = not plan.profile.preemption or bool(
             self._bar(entry, np.array([host.row] if host and host.node else [], np.int64))
@@ -115,11 +115,11 @@ class Judge:
             return None
         if group.hints.appetites:
             # The appetite changes when a DeviceClass takes over a resource.
-            findings.hints.topics.setdefault(Happening.ROOM_FREED, False)
+            findings.hints.topics.setdefault(EventType.ROOM_FREED, False)
             findings.hints.crave(_appetite(pod, plan))
         return findings.hints
 
-    def probe_nominee(self, entry: Entry) -> Hints | None:
+    def probe_nominee(self, entry: QueuedUnit) -> Hints | None:
         """None if the nominee now fits its node, or has nothing more to wait for there.
 
         One that fits goes ahead of its equals, since every pod must reckon with its hold until it does.
@@ -148,7 +148,7 @@ class Judge:
                     return True
         return False
 
-    def _diagnose(self, entry: Entry, plan: Plan, counsel: Counsel | None = None) -> Refusal:
+    def _diagnose(self, entry: QueuedUnit, plan: Plan, counsel: ExtenderResults | None = None) -> Refusal:
         cluster, profile, findings = self._cluster, plan.profile, Findings()
         if not cluster.nodes.count:
             return Refusal(UNSCHEDULABLE, "no nodes available to schedule pods", findings.hints)
@@ -194,7 +194,7 @@ class Judge:
         holders = (pod for row in rows[admitted].tolist() for pod in cluster.nodes.hosts[row].held.values())
         return any(pod.shape.gang == cluster.gangs.reserved_for for pod in holders)
 
-    def _bar(self, entry: Entry, resolvable: Ints) -> str:
+    def _bar(self, entry: QueuedUnit, resolvable: Ints) -> str:
         """Why the pod may not preempt now, if it may not."""
         pod = entry.pod
         if not pod.shape.may_preempt:
@@ -205,7 +205,7 @@ class Judge:
         if host is not None and host.row in resolvable:
             below = math.inf if self._leaf_of(pod) else pod.shape.priority
             for other in host.pods.values():
-                if other.shape.priority < below and (other.preempted or other.uid in self._cluster.doomed):
+                if other.shape.priority < below and (other.preempted or other.uid in self._cluster.evicting):
                     return _VICTIMS_LEAVING
             if self._cluster.any_leaving(entry.victims):
                 return _VICTIMS_LEAVING
@@ -221,7 +221,7 @@ class Judge:
         limits: PreemptionLimits,
         rows: Ints,
         findings: Findings,
-        counsel: Counsel | None,
+        counsel: ExtenderResults | None,
     ) -> preemption.Candidate | None:
         # A random start, so that preemption does not wear on the first nodes alone.
         rows = np.roll(rows, int(self._random.random() * len(rows)))
@@ -250,9 +250,9 @@ class Judge:
         return best
 
 
-def _appetite(pod: Pod, plan: Plan) -> Appetite:
+def _appetite(pod: Pod, plan: Plan) -> MinRequest:
     evicts = plan.profile.preemption and pod.shape.may_preempt
-    return Appetite(plan.takes, 1, pod.shape.priority if evicts else -math.inf, plan.node_filters)
+    return MinRequest(plan.takes, 1, pod.shape.priority if evicts else -math.inf, plan.node_filters)
 
 
 def _remark_on_claims(pod: Pod, refusal: Refusal, cluster: Cluster) -> str:

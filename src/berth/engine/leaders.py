@@ -10,7 +10,7 @@ from berth.state.columns import Floats, Mask
 _OUT = -1.0
 
 
-class Leaders:
+class TopScoreRows:
     """Reads the columns as they change. A row that has fallen behind stays listed until it is drawn."""
 
     def __init__(self, admitted: Mask, scores: Floats) -> None:

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from berth.engine.actions import Action, ClearNomination, Evict
 from berth.engine.changes import EvictionEnded
-from berth.engine.entry import Entry
+from berth.engine.entry import QueuedUnit
 from berth.engine.holds import may_displace
 from berth.engine.pending import Pending
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
-from berth.state.news import Happening
+from berth.state.events import EventType
 
 
 class Nominations:
@@ -27,16 +27,16 @@ class Nominations:
         # A victim that is already on its way out needs no second push.
         evicted = [each for each in victims if not (each.placeholder or cluster.any_leaving([each.uid]))]
         for victim in victims:
-            cluster.set_doomed(victim.uid, True)
+            cluster.set_evicting(victim.uid, True)
             if victim.shape.role:
-                self._pending.stirred[victim.shape.gang] = None
+                self._pending.dirty[victim.shape.gang] = None
         if evicted:
             preemptor, node = min(nodes.items(), key=lambda each: each[0].placeholder)
             self._pending.entries[preemptor.uid].evicting = True
             actions.append(Evict(preemptor, node, evicted))
         return actions
 
-    def withdraw(self, entries: Iterable[Entry]) -> list[Action]:
+    def withdraw(self, entries: Iterable[QueuedUnit]) -> list[Action]:
         actions: list[Action] = []
         for entry in entries:
             if self._cluster.nominated_node(entry.pod):
@@ -48,10 +48,10 @@ class Nominations:
     def eviction_ended(self, ended: EvictionEnded, now: float) -> list[Action]:
         cluster, pending = self._cluster, self._pending
         for uid in ended.survivors:
-            cluster.set_doomed(uid, False)
+            cluster.set_evicting(uid, False)
         for host in {cluster.placed[uid] for uid in ended.survivors if uid in cluster.placed}:
             # Another nominee may have been counting on the same victims.
-            cluster.news.note(Happening.ROOM_FREED, host.row)
+            cluster.events.note(EventType.ROOM_FREED, host.row)
         entry = pending.entries.get(ended.preemptor_uid)
         if entry is None:
             return []
@@ -67,7 +67,7 @@ class Nominations:
         """A gang's members lose their nominations together."""
         entries = self._pending.entries
         if pod.shape.gang:
-            self._pending.stirred[pod.shape.gang] = None
+            self._pending.dirty[pod.shape.gang] = None
             return self.withdraw(
                 [entries[uid] for uid in self._cluster.holds if entries[uid].pod.shape.gang == pod.shape.gang]
             )

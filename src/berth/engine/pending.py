@@ -6,7 +6,7 @@ from itertools import count
 from typing import Protocol
 
 from berth.engine.actions import SCHEDULER_ERROR, Report
-from berth.engine.entry import Entry, Place
+from berth.engine.entry import QueuedUnit, SubQueue
 from berth.engine.findings import Hints
 from berth.engine.judge import Judge, Refusal
 from berth.engine.planner import EXTENDERS
@@ -14,31 +14,31 @@ from berth.engine.queue import SchedulingQueue, Timing
 from berth.engine.waiting import Group, WaitingRoom
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
-from berth.state.news import Happening, News
+from berth.state.events import ClusterEvents, EventType
 
 # The `event` labels of kube-scheduler's metrics.
 _CAUSES = {
-    Happening.NODE_ADDED: "NodeAdd",
-    Happening.NODE_REMOVED: "NodeDelete",
-    Happening.NODE_LABELS: "NodeUpdateNodeLabel",
-    Happening.NODE_TAINTS: "NodeUpdateNodeTaint",
-    Happening.NODE_ALLOCATABLE: "NodeUpdateNodeAllocatable",
-    Happening.ROOM_FREED: "assignedPodDelete",
-    Happening.NAMESPACE_LABELS: "NamespaceUpdate",
-    Happening.SELECTORS: "SelectorUpdate",
-    Happening.STORAGE: "PersistentVolumeUpdate",
-    Happening.VOLUME_CLAIMS: "PersistentVolumeClaimUpdate",
-    Happening.DEVICES: "ResourceSliceUpdate",
-    Happening.DEVICE_CLASSES: "DeviceClassUpdate",
+    EventType.NODE_ADDED: "NodeAdd",
+    EventType.NODE_REMOVED: "NodeDelete",
+    EventType.NODE_LABELS: "NodeUpdateNodeLabel",
+    EventType.NODE_TAINTS: "NodeUpdateNodeTaint",
+    EventType.NODE_ALLOCATABLE: "NodeUpdateNodeAllocatable",
+    EventType.ROOM_FREED: "assignedPodDelete",
+    EventType.NAMESPACE_LABELS: "NamespaceUpdate",
+    EventType.SELECTORS: "SelectorUpdate",
+    EventType.STORAGE: "PersistentVolumeUpdate",
+    EventType.VOLUME_CLAIMS: "PersistentVolumeClaimUpdate",
+    EventType.DEVICES: "ResourceSliceUpdate",
+    EventType.DEVICE_CLASSES: "DeviceClassUpdate",
 }
 _FAILURE = "ScheduleAttemptFailure"
 _FOLLOWING = "AlikePodScheduled"
 
 
-def _cause(news: News) -> str:
-    if news.rows:
-        return _CAUSES[next(iter(news.rows))]
-    return "ResourceClaimUpdate" if news.objects else "assignedPodAdd"
+def _cause(events: ClusterEvents) -> str:
+    if events.rows:
+        return _CAUSES[next(iter(events.rows))]
+    return "ResourceClaimUpdate" if events.objects else "assignedPodAdd"
 
 
 class GangJudge(Protocol):
@@ -52,26 +52,26 @@ class Pending:
 
     def __init__(self, cluster: Cluster, judge: Judge, timing: Timing) -> None:
         #: Every pod of ours that is not known to be bound, by UID.
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, QueuedUnit] = {}
         self.queue = SchedulingQueue(timing)
         self.room = WaitingRoom(cluster)
         #: Pods that the sweep found a place for. Each one shows a missing hint.
         self.rescued = 0
         self.next_sweep = 0.0
         #: The keys of gangs whose members have changed, or are ready again.
-        self.stirred: dict[str, None] = {}
+        self.dirty: dict[str, None] = {}
         #: How often there has been news.
         self.reviews = 0
-        self.on_removal: Callable[[Entry], None] | None = None
+        self.on_removal: Callable[[QueuedUnit], None] | None = None
         self._cluster = cluster
         self._judge = judge
         self._timing = timing
         self._order = count()
         self._news_at = 0.0
 
-    def add(self, pod: Pod, now: float) -> Entry:
+    def add(self, pod: Pod, now: float) -> QueuedUnit:
         # Creation time keeps the order of arrival across a restart.
-        entry = self.entries[pod.uid] = Entry(pod, min(pod.created, now), next(self._order), now)
+        entry = self.entries[pod.uid] = QueuedUnit(pod, min(pod.created, now), next(self._order), now)
         return entry
 
     def remove(self, uid: str, now: float) -> None:
@@ -81,25 +81,27 @@ class Pending:
             if self.on_removal:
                 self.on_removal(entry)
 
-    def move(self, entry: Entry, place: Place, now: float, cause: str) -> None:
+    def move(self, entry: QueuedUnit, place: SubQueue, now: float, cause: str) -> None:
         self.stop_waiting(entry, now)
         if entry.pod.shape.gang:
-            self.stirred[entry.pod.shape.gang] = None
-            place = Place.UNSCHEDULABLE if place is Place.ACTIVE and not entry.pod.terminating else place
+            self.dirty[entry.pod.shape.gang] = None
+            place = (
+                SubQueue.UNSCHEDULABLE if place is SubQueue.ACTIVE and not entry.pod.terminating else place
+            )
         self.queue.move(entry, place, cause)
 
-    def retry(self, entry: Entry, now: float, cause: str = _FAILURE) -> None:
+    def retry(self, entry: QueuedUnit, now: float, cause: str = _FAILURE) -> None:
         if entry.pod.shape.gang and not entry.is_gang:
-            self.move(entry, Place.ACTIVE, now, cause)
+            self.move(entry, SubQueue.ACTIVE, now, cause)
         else:
             self.stop_waiting(entry, now)
             self.queue.retry(entry, now, cause)
 
-    def stop_waiting(self, entry: Entry, now: float) -> None:
+    def stop_waiting(self, entry: QueuedUnit, now: float) -> None:
         if group := self.room.leave(entry):
             self._send_scout(group, now, _FOLLOWING)
 
-    def park(self, entry: Entry, refusal: Refusal, now: float, likeness: Hashable = None) -> None:
+    def park(self, entry: QueuedUnit, refusal: Refusal, now: float, likeness: Hashable = None) -> None:
         """A gang gives its own `likeness`. A pod is like the others of its shape."""
         nominated = not entry.is_gang and entry.pod.uid in self._cluster.holds
         key = likeness or (entry.pod.shape, nominated, refusal.kinship)
@@ -107,7 +109,7 @@ class Pending:
         if group and group.key != key:
             self.stop_waiting(entry, now)
         group = self.room.join(entry, key, nominated)
-        self.queue.move(entry, Place.UNSCHEDULABLE, _FAILURE)
+        self.queue.move(entry, SubQueue.UNSCHEDULABLE, _FAILURE)
         reasons = group.reasons if refusal.by_quota else refusal.reasons
         if group.scout is entry:
             group.scout = None
@@ -126,16 +128,16 @@ class Pending:
         else:
             self.room.set_hints(group, refusal.hints)
 
-    def fail(self, entry: Entry, message: str, now: float) -> Report:
+    def fail(self, entry: QueuedUnit, message: str, now: float) -> Report:
         entry.since = now
         entry.errors += 1
         self._cluster.let_go(entry.pod.uid)
-        self._cluster.set_doomed(entry.pod.uid, False)
+        self._cluster.set_evicting(entry.pod.uid, False)
         if not entry.repairing:
             self.retry(entry, now)
         return self.report(entry, SCHEDULER_ERROR, message)
 
-    def report(self, entry: Entry, reason: str, message: str) -> Report:
+    def report(self, entry: QueuedUnit, reason: str, message: str) -> Report:
         pod, seen = entry.pod, entry.pod.unscheduled
         report = (reason, message, self._cluster.nominated_node(pod))
         # The pod may not show the last report yet, so both must agree for the write to be needless.
@@ -148,7 +150,7 @@ class Pending:
         entry.reported = report
         return Report(pod, *report, changed=not unchanged)
 
-    def relabelled(self, entry: Entry, now: float) -> None:
+    def relabelled(self, entry: QueuedUnit, now: float) -> None:
         """A waiting pod's shape has changed by its labels alone, which seldom helps it."""
         before = self.room.group_of[entry]
         hints = before.hints
@@ -161,20 +163,20 @@ class Pending:
 
     def review(self, now: float) -> None:
         """Wake the pods that the latest changes could help."""
-        news, self._cluster.news = self._cluster.news, News()
+        events, self._cluster.events = self._cluster.events, ClusterEvents()
         self._news_at, self.reviews = now, self.reviews + 1
-        if not (self.room.groups and (news.rows or news.objects or self.room.follows_pods)):
+        if not (self.room.groups and (events.rows or events.objects or self.room.follows_pods)):
             return
-        cause = _cause(news)
-        for row in set().union(*news.rows.values()) if self._cluster.holds else ():
+        cause = _cause(events)
+        for row in set().union(*events.rows.values()) if self._cluster.holds else ():
             for uid in list(self._cluster.nodes.hosts[row].held):
                 self.reconsider_nominee(self.entries[uid], now, cause)
-        for group, rows in self.room.concerned(news).items():
+        for group, rows in self.room.concerned(events).items():
             self._reconsider(group, rows, now, cause)
 
-    def reconsider_nominee(self, entry: Entry, now: float, cause: str) -> None:
+    def reconsider_nominee(self, entry: QueuedUnit, now: float, cause: str) -> None:
         if (
-            entry.place is Place.UNSCHEDULABLE
+            entry.place is SubQueue.UNSCHEDULABLE
             and entry.pod.uid in self._cluster.holds
             and not entry.pod.shape.gang
         ):
@@ -198,7 +200,7 @@ class Pending:
             overdue = [
                 entry
                 for entry in group.entries
-                if entry.place is Place.UNSCHEDULABLE and now - entry.since >= longest
+                if entry.place is SubQueue.UNSCHEDULABLE and now - entry.since >= longest
             ]
             judged = overdue and group.scout is None and not blind
             overlooked = judged and self._judge_of(group).was_overlooked(group)

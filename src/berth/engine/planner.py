@@ -10,7 +10,7 @@ from random import Random
 
 import numpy as np
 
-from berth.engine.leaders import Leaders
+from berth.engine.leaders import TopScoreRows
 from berth.framework.plugin import Filter, Reads, Scorer
 from berth.framework.profile import Profile
 from berth.model.claims import NO_CLAIMS
@@ -53,7 +53,7 @@ class LocalResults:
         self.admitted: Mask = np.zeros(len(cluster.nodes), np.bool_)
         self.scores: Floats = np.zeros(len(cluster.nodes))
         self._mark = -1
-        self._leaders: Leaders | None = None
+        self._top_rows: TopScoreRows | None = None
 
     def refresh(self) -> None:
         table = self._cluster.nodes
@@ -61,7 +61,7 @@ class LocalResults:
         self._mark = table.mark
         rows: Rows
         if changed is None or len(changed) > 16 + len(table) // 8:
-            rows, self._leaders = self._fixed.possible, None
+            rows, self._top_rows = self._fixed.possible, None
         elif changed:
             rows = slice(changed[0], changed[0] + 1) if len(changed) == 1 else np.array(changed)
         else:
@@ -69,15 +69,15 @@ class LocalResults:
         nodes = Selection(self._cluster, rows)
         self.admitted[rows] = admitted_by(self._filters, nodes, self._fixed.admitted[rows])
         self.scores[rows] = total_score(self._scorers, nodes, self._fixed.scores[rows])
-        if self._leaders and changed and not self._leaders.take_in(changed):
-            self._leaders = None
+        if self._top_rows and changed and not self._top_rows.take_in(changed):
+            self._top_rows = None
 
     def best(self, random: Random) -> int | None:
         """An admitted row with the top score. Ties are broken at random."""
-        row = self._leaders.draw(random) if self._leaders else None
+        row = self._top_rows.draw(random) if self._top_rows else None
         if row is None:
-            self._leaders = Leaders(self.admitted, self.scores)
-            row = self._leaders.draw(random)
+            self._top_rows = TopScoreRows(self.admitted, self.scores)
+            row = self._top_rows.draw(random)
         return row
 
 

@@ -12,10 +12,10 @@ from berth.engine.holds import rival_holds
 from berth.engine.planner import NamedFilters, admitted_by
 from berth.model.pod import Pod
 from berth.model.resources import Amounts
-from berth.quota.laws import Laws
+from berth.quota.reclaim_policy import ReclaimPolicy
 from berth.state.cluster import Cluster
 from berth.state.columns import Ints, Mask
-from berth.state.nodes import NO_PODS, Host
+from berth.state.nodes import NO_PODS, NodeInfo
 from berth.state.selection import Supposition
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
@@ -36,7 +36,7 @@ class Rights:
     gang: str = ""
     keeps_gangs_whole: bool = True
     #: In a quota queue: the further rules, and what is asked of quota.
-    laws: Laws | None = None
+    laws: ReclaimPolicy | None = None
     asked: Amounts = ()
 
     @classmethod
@@ -50,7 +50,7 @@ class Candidate:
     #: Lower is better: budgets broken, members of gangs lost whole, the top victim's priority, the sum
     #: of priorities, the number of victims, and how long the top victims have run.
     cost: tuple[float, ...]
-    host: Host
+    host: NodeInfo
     victims: list[Pod]
 
 
@@ -208,9 +208,9 @@ class DryRun:
     def _gang(self, key: str) -> tuple[int, Counter[str], bool]:
         """How many members stand, how many of each role are surplus, and whether all may be evicted."""
         if key not in self._gangs:
-            standing = self._cluster.gangs.standing(key, self._cluster.doomed)
+            standing = self._cluster.gangs.standing(key, self._cluster.evicting)
             lower = all(pod.shape.priority < self._rights.below for pod in standing)
-            self._gangs[key] = len(standing), self._cluster.gangs.surplus(key, self._cluster.doomed), lower
+            self._gangs[key] = len(standing), self._cluster.gangs.surplus(key, self._cluster.evicting), lower
         return self._gangs[key]
 
     def _may_go(self, pod: Pod) -> bool:
@@ -229,7 +229,7 @@ class DryRun:
         protected, needed, others = list[Pod](), list[Pod](), list[Pod]()
         vital = set()
         for pod in reversed(pods):
-            if (gang := pod.shape.gang) and not (pod.terminating or pod.uid in self._cluster.doomed):
+            if (gang := pod.shape.gang) and not (pod.terminating or pod.uid in self._cluster.evicting):
                 lost[gang, pod.shape.role] += 1
                 if lost[gang, pod.shape.role] > self._gang(gang)[1][pod.shape.role]:
                     vital.add(pod)

@@ -5,12 +5,12 @@ from collections.abc import Hashable
 import numpy as np
 
 from berth.engine.findings import Findings
-from berth.engine.heap import Heap
 from berth.engine.planner import Plan
 from berth.engine.preemption import SMALLEST_BATCH, Candidate, DryRun, Rights
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
 from berth.state.columns import Cache, Ints
+from berth.state.heap import Heap
 
 _KEPT = 8
 

@@ -21,9 +21,9 @@ from berth.engine.changes import (
     QueuesUnavailable,
     Updated,
 )
-from berth.engine.commits import Commits
-from berth.engine.consultations import Consultations
-from berth.engine.entry import Entry, Place
+from berth.engine.commits import BindingCycle
+from berth.engine.consultations import ExtenderCalls
+from berth.engine.entry import QueuedUnit, SubQueue
 from berth.engine.gangs.manager import Gangs
 from berth.engine.judge import Judge
 from berth.engine.nominations import Nominations
@@ -45,7 +45,7 @@ from berth.model.storage import PersistentVolume, PersistentVolumeClaim
 from berth.plugins.node_sort import with_node_sort
 from berth.quota.ledger import Ledger
 from berth.state.cluster import Cluster
-from berth.state.news import News
+from berth.state.events import ClusterEvents
 
 
 class Scheduler:
@@ -70,7 +70,7 @@ class Scheduler:
         self.placer = Placer(self.cluster, self.planner, random)
         self.judge = Judge(self.cluster, self.planner, self.placer, random)
         self.pending = Pending(self.cluster, self.judge, timing)
-        self.commits = Commits(self.cluster, self.pending, self.profiles)
+        self.commits = BindingCycle(self.cluster, self.pending, self.profiles)
         self.nominations = Nominations(self.cluster, self.pending)
         self.quotas = Quotas(self.cluster, self.pending, ledger) if ledger else None
         self.gangs = self.pending.gang_judge = Gangs(
@@ -87,7 +87,7 @@ class Scheduler:
         )
         extended = any(profile.extenders for profile in self._configured)
         self._consultations = (
-            Consultations(self.cluster, self.planner, self.pending, self.profiles) if extended else None
+            ExtenderCalls(self.cluster, self.planner, self.pending, self.profiles) if extended else None
         )
         self._pods = Attempts(
             self.cluster,
@@ -114,11 +114,11 @@ class Scheduler:
 
     def stand_by(self, now: float) -> None:
         """For a scheduler that has taken no step yet: drops what only a step would clear away."""
-        self.cluster.news = News()
+        self.cluster.events = ClusterEvents()
         self.gangs.forget_empty(now)
         if self.quotas:
             ledger = self.quotas.ledger
-            ledger.stirred.clear()
+            ledger.dirty.clear()
             ledger.moved = {app: None for app in ledger.moved if app.pods}
 
     def next_due(self) -> float:
@@ -132,9 +132,9 @@ class Scheduler:
 
     def keys(self, kind: type[ApiObject]) -> list[str]:
         if issubclass(kind, GangDefinition):
-            return [key for key, gang in self.gangs.roster.gangs.items() if gang.definition]
+            return [key for key, gang in self.gangs.registry.gangs.items() if gang.definition]
         if kind is FinishedMember:
-            return list(self.gangs.roster.finished)
+            return list(self.gangs.registry.finished)
         if kind is PriorityClass:
             return list(self.quotas.ledger.last_choice_classes if self.quotas else ())
         if kind is api.Pod:
@@ -152,7 +152,7 @@ class Scheduler:
                 return self._change_object(kind, key, None, now)
             case Listed(kind, keys):
                 if issubclass(kind, GangDefinition):
-                    self.gangs.roster.set_unreadable(change.unreadable)
+                    self.gangs.registry.set_unreadable(change.unreadable)
                 gone = [key for key in self.keys(kind) if key not in keys]
                 return [action for key in gone for action in self._change_object(kind, key, None, now)]
             case BindFailed(uid, cause):
@@ -213,7 +213,7 @@ class Scheduler:
             return due
         if self._consultations:
             self._consultations.call_next()
-        if self.cluster.news:
+        if self.cluster.events:
             self.pending.review(now)
         if now >= self.pending.next_sweep:
             self.pending.sweep(now)
@@ -243,13 +243,13 @@ class Scheduler:
     def _observe(self, pod: Pod, reenrolled: bool, now: float) -> None:
         cluster, entry = self.cluster, self.pending.entries.get(pod.uid)
         if pod.node_name or pod.shape.scheduler_name in self.profiles:
-            self.gangs.roster.observe(pod)
+            self.gangs.registry.observe(pod)
         if pod.node_name:
             cluster.place(pod, pod.node_name)
             cluster.let_go(pod.uid)
             self.commits.close(pod.uid, now)
             if entry and entry.place and pod.shape.gang:
-                self.pending.stirred[pod.shape.gang] = None
+                self.pending.dirty[pod.shape.gang] = None
             self.pending.remove(pod.uid, now)
         elif entry and pod.uid in cluster.placed:
             entry.pod = pod
@@ -257,7 +257,7 @@ class Scheduler:
         elif pod.shape.scheduler_name in self.profiles and pod.uid not in cluster.placed:
             self._observe_pending(entry, pod, reenrolled, now)
 
-    def _observe_pending(self, entry: Entry | None, pod: Pod, reenrolled: bool, now: float) -> None:
+    def _observe_pending(self, entry: QueuedUnit | None, pod: Pod, reenrolled: bool, now: float) -> None:
         cause = "PodUpdate" if entry else "PodAdd"
         entry = entry or self.pending.add(pod, now)
         before, entry.pod = entry.pod, pod
@@ -271,15 +271,15 @@ class Scheduler:
         if entry.repairing:
             return
         if pod.gates and not pod.terminating and self.profiles[pod.shape.scheduler_name].honours_gates:
-            if entry.place is not Place.GATED:
-                self.pending.move(entry, Place.GATED, now, cause)
-        elif entry.place in (None, Place.GATED) or pod.shape.gang != before.shape.gang:
+            if entry.place is not SubQueue.GATED:
+                self.pending.move(entry, SubQueue.GATED, now, cause)
+        elif entry.place in (None, SubQueue.GATED) or pod.shape.gang != before.shape.gang:
             entry.queued_at = now
-            self.pending.move(entry, Place.ACTIVE, now, cause)
-        elif reenrolled or (pod.terminating and entry.place is Place.UNSCHEDULABLE):
-            self.pending.move(entry, Place.ACTIVE, now, cause)
+            self.pending.move(entry, SubQueue.ACTIVE, now, cause)
+        elif reenrolled or (pod.terminating and entry.place is SubQueue.UNSCHEDULABLE):
+            self.pending.move(entry, SubQueue.ACTIVE, now, cause)
         elif pod.shape is not before.shape and not pod.shape.gang:
-            plain = entry.place is Place.UNSCHEDULABLE and not (
+            plain = entry.place is SubQueue.UNSCHEDULABLE and not (
                 self.quotas and self.quotas.application(entry)
             )
             if plain and pod.shape.differs_only_in_metadata(before.shape):
@@ -294,13 +294,13 @@ class Scheduler:
             self._forget(key, now)
             return []
         if issubclass(kind, GangDefinition):
-            self.gangs.roster.define(key, changed if isinstance(changed, GangDefinition) else None)
+            self.gangs.registry.define(key, changed if isinstance(changed, GangDefinition) else None)
             return []
         if kind is FinishedMember:
-            self.gangs.roster.finish(key, changed if isinstance(changed, FinishedMember) else None)
+            self.gangs.registry.finish(key, changed if isinstance(changed, FinishedMember) else None)
             return []
         if kind is api.Node and changed is None and (host := self.cluster.nodes.by_name.get(key)):
-            self.pending.stirred |= {pod.shape.gang: None for pod in host.pods.values() if pod.placeholder}
+            self.pending.dirty |= {pod.shape.gang: None for pod in host.pods.values() if pod.placeholder}
         volumes = self.cluster.storage.volumes
         versions = [volumes.get(key), changed] if kind is PersistentVolume else []
         if changed:
@@ -323,7 +323,7 @@ class Scheduler:
         self.cluster.let_go(uid)
         self.commits.close(uid, now)
         self.pending.remove(uid, now)
-        self.cluster.set_doomed(uid, False)
-        self.gangs.roster.forget(uid)
+        self.cluster.set_evicting(uid, False)
+        self.gangs.registry.forget(uid)
         if self.quotas:
             self.quotas.ledger.withdraw(uid)

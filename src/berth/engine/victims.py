@@ -5,14 +5,14 @@ from collections.abc import Callable
 from itertools import chain
 
 from berth.model.pod import Pod
-from berth.quota.laws import Laws
+from berth.quota.reclaim_policy import ReclaimPolicy
 from berth.state.cluster import Cluster
 
 
 class Evictions:
     """Takes victims off their nodes. For use inside a trial."""
 
-    def __init__(self, cluster: Cluster, laws: Laws | None = None) -> None:
+    def __init__(self, cluster: Cluster, laws: ReclaimPolicy | None = None) -> None:
         self._cluster = cluster
         self._laws = laws
         #: Each victim's node. Those in one unit go or stay together.
@@ -55,19 +55,19 @@ class Evictions:
         by_rank = -max(pod.shape.priority for pod in unit), -len(unit)
         if self._laws is None:
             return by_rank
-        leaving = all(pod.terminating or pod.uid in self._cluster.doomed for pod in unit)
+        leaving = all(pod.terminating or pod.uid in self._cluster.evicting for pod in unit)
         return leaving, not any(map(self._laws.ledger.is_last_choice, unit)), *by_rank
 
     def _broken_by(self, victims: list[Pod]) -> dict[str, list[Pod]]:
         """The standing members of each gang that would fall below its minimum."""
-        gangs, doomed = self._cluster.gangs, self._cluster.doomed
+        gangs, evicting = self._cluster.gangs, self._cluster.evicting
         losses = Counter(
             (pod.shape.gang, pod.shape.role)
             for pod in victims
-            if pod.shape.gang and not (pod.terminating or pod.uid in doomed)
+            if pod.shape.gang and not (pod.terminating or pod.uid in evicting)
         )
-        broken = [gang for (gang, role), lost in losses.items() if lost > gangs.surplus(gang, doomed)[role]]
-        return {gang: gangs.standing(gang, doomed) for gang in broken}
+        broken = [gang for (gang, role), lost in losses.items() if lost > gangs.surplus(gang, evicting)[role]]
+        return {gang: gangs.standing(gang, evicting) for gang in broken}
 
     def _remove(self, pods: list[Pod]) -> dict[Pod, str]:
         nodes = {pod: self._cluster.placed[pod.uid].name for pod in pods}

@@ -6,12 +6,12 @@ The next follows when the scout finds a place, so one freed slot costs two attem
 
 from collections.abc import Hashable, Iterable, Iterator
 
-from berth.engine.appetites import AppetiteIndex
-from berth.engine.entry import Entry
+from berth.engine.appetites import MinRequestIndex
+from berth.engine.entry import QueuedUnit
 from berth.engine.findings import Hints
 from berth.state.cluster import Cluster
+from berth.state.events import ClusterEvents, EventType, PodArrived, PodLeft, RepellerLeft, Topic
 from berth.state.indexes import IdentityIndex, QueryIndex
-from berth.state.news import Happening, News, PodArrived, PodLeft, RepellerLeft, Topic
 
 _NO_HINTS = Hints()
 _NO_HINTS.topics.clear()
@@ -25,38 +25,38 @@ class Group:
         #: Nominees wait apart from the others, since they may not preempt again yet.
         self.nominated = nominated
         #: In order of arrival. The scout stays listed while it is out.
-        self.entries: dict[Entry, None] = {}
-        self.scout: Entry | None = None
+        self.entries: dict[QueuedUnit, None] = {}
+        self.scout: QueuedUnit | None = None
         self.hints = _NO_HINTS
         #: The reasons in the message that its pods were given.
         self.reasons: frozenset[str] = frozenset()
         self.remark = ""
 
     @property
-    def first(self) -> Entry:
+    def first(self) -> QueuedUnit:
         return next(iter(self.entries))
 
 
 def _subscriptions(hints: Hints) -> set[Topic]:
-    return hints.topics.keys() - ({Happening.ROOM_FREED} if hints.appetites else set())
+    return hints.topics.keys() - ({EventType.ROOM_FREED} if hints.appetites else set())
 
 
 class WaitingRoom:
     def __init__(self, cluster: Cluster) -> None:
         namespaces = cluster.namespaces
         self.groups: dict[Hashable, Group] = {}
-        self.group_of: dict[Entry, Group] = {}
+        self.group_of: dict[QueuedUnit, Group] = {}
         self._subscribers: dict[Topic, dict[Group, None]] = {}
         self._arrivals: QueryIndex[Topic] = QueryIndex(namespaces)
         self._departures: QueryIndex[Topic] = QueryIndex(namespaces)
         self._repelled = IdentityIndex(namespaces)
-        self._hungry: AppetiteIndex[Group] = AppetiteIndex(cluster)
+        self._hungry: MinRequestIndex[Group] = MinRequestIndex(cluster)
 
     @property
     def follows_pods(self) -> bool:
         return bool(self._arrivals or self._departures)
 
-    def join(self, entry: Entry, key: Hashable, nominated: bool) -> Group:
+    def join(self, entry: QueuedUnit, key: Hashable, nominated: bool) -> Group:
         group = self.groups.get(key)
         if group is None:
             group = self.groups[key] = Group(key, nominated)
@@ -64,7 +64,7 @@ class WaitingRoom:
         self.group_of[entry] = group
         return group
 
-    def leave(self, entry: Entry) -> Group | None:
+    def leave(self, entry: QueuedUnit) -> Group | None:
         """Returns the entry's group if it now needs another scout."""
         group = self.group_of.pop(entry, None)
         if group is None:
@@ -101,29 +101,29 @@ class WaitingRoom:
             hints.crave(*appetites)
         self.set_hints(group, hints)
 
-    def concerned(self, news: News) -> dict[Group, set[int] | None]:
+    def concerned(self, events: ClusterEvents) -> dict[Group, set[int] | None]:
         """The groups that the news could help, and on which rows; None stands for any row."""
         found: dict[Group, set[int] | None] = {}
-        for topic, rows in self._topics(news):
+        for topic, rows in self._topics(events):
             for group in self._subscribers.get(topic, ()):
                 known = found.setdefault(group, rows)
                 if known is None or not rows or group.hints.topics[topic]:
                     found[group] = None
                 elif known is not rows:
                     found[group] = known | rows
-        for row in news.rows.get(Happening.ROOM_FREED, ()):
+        for row in events.rows.get(EventType.ROOM_FREED, ()):
             for group in self._hungry.served_at(row):
                 if (known := found.get(group, set())) is not None:
                     found[group] = known | {row}
         return found
 
-    def _topics(self, news: News) -> Iterator[tuple[Topic, set[int]]]:
-        yield from news.rows.items()
-        topics: set[Topic] = {*news.objects}
+    def _topics(self, events: ClusterEvents) -> Iterator[tuple[Topic, set[int]]]:
+        yield from events.rows.items()
+        topics: set[Topic] = {*events.objects}
         if self.follows_pods:
-            topics.update(topic for pod in news.arrived for topic in self._arrivals.matching(pod))
-            topics.update(topic for pod in news.left for topic in self._departures.matching(pod))
-        for term in news.repellers_left:
+            topics.update(topic for pod in events.arrived for topic in self._arrivals.matching(pod))
+            topics.update(topic for pod in events.left for topic in self._departures.matching(pod))
+        for term in events.repellers_left:
             topics.update(map(RepellerLeft, self._repelled.matching(term)))
         for topic in topics:
             yield topic, set()

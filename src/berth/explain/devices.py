@@ -21,7 +21,7 @@ from berth.plugins.dynamic_resources.allocator import selects
 from berth.state.columns import Floats
 from berth.state.devices import SHARED
 from berth.state.inventory import Stock, Traits
-from berth.state.nodes import Host
+from berth.state.nodes import NodeInfo
 
 # How far a node is from taking the pod, on the scale of `survey`.
 _BUSY, _TOO_FEW, _WITHOUT = 1, 4, 6
@@ -87,7 +87,7 @@ def distances(case: Case) -> Floats:
     return furthest
 
 
-def objection(case: Case, host: Host, reasons: list[str]) -> Objection:
+def objection(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
     for want in _wants(case):
         (matching, free), count = _supply(case, want, host), want.request.count
         if free < count and not host.allocatable(want.name):
@@ -149,7 +149,9 @@ def _other_claim(case: Case, name: ClaimName) -> Iterator[Suggestion]:
     yield from case.rewrite(f"use the claim {meant} in place of {name.name}", *uses)
 
 
-def _shortage(case: Case, host: Host, want: _Want, matching: int, free: int, reasons: list[str]) -> Objection:
+def _shortage(
+    case: Case, host: NodeInfo, want: _Want, matching: int, free: int, reasons: list[str]
+) -> Objection:
     request, options = want.request, list[Suggestion]()
     asks = f"it asks for {counted(request.count, 'device')} of class {request.device_class_name}"
     if want.source is None:
@@ -202,7 +204,7 @@ def _wants(case: Case) -> Iterator[_Want]:
             yield _Want(name, request, _expressions(ledger.classes[kind].spec.selectors), None)
 
 
-def _supply(case: Case, want: _Want, host: Host) -> tuple[int, int]:
+def _supply(case: Case, want: _Want, host: NodeInfo) -> tuple[int, int]:
     """Devices that several nodes share are taken to be within reach."""
     ledger = case.cluster.devices
     near, far = (want.supply(ledger.local_stock(name)[1]) for name in (host.name, SHARED))

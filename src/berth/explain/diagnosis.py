@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from berth.engine.entry import Place
+from berth.engine.entry import SubQueue
 from berth.engine.gangs.gang import Gang
 from berth.engine.planner import Plan
 from berth.engine.quota.waits import Wait
@@ -26,7 +26,7 @@ from berth.simulate.objects import Limit, LimitRange, PriorityClass
 from berth.simulate.schedulers import schedulers_at_work
 from berth.simulate.simulation import Simulation
 from berth.state.columns import Floats
-from berth.state.nodes import Host
+from berth.state.nodes import NodeInfo
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Doctor:
         if cause := self._unseen(given):
             return Diagnosis(cause)
         entry, gang_manager = self._scheduler.pending.entries[uid], self._scheduler.gangs
-        gang = gang_manager.roster.gangs.get(entry.pod.shape.gang)
+        gang = gang_manager.registry.gangs.get(entry.pod.shape.gang)
         if gang and gang_manager.obstacle(gang):
             return Diagnosis(gangs.unready(self._simulation, gang))
         if entry.errors and entry.reported:
@@ -111,8 +111,8 @@ class Doctor:
         if self._memo_at != simulation.cluster.version:
             self._memo, self._memo_at = {}, simulation.cluster.version
         limits = self._limits.get(pod.namespace, ())
-        if pod.placeholder and gang and gang.formation and gang.formation.blueprint:
-            roles = gang.formation.blueprint.roles
+        if pod.placeholder and gang and gang.task_groups and gang.task_groups.blueprint:
+            roles = gang.task_groups.blueprint.roles
             template = next(each for role, each in roles.items() if role.name == pod.shape.role)
             return Case(
                 simulation, pod, api.Pod(template.metadata, template.spec), plan, [], limits, self._memo
@@ -180,7 +180,7 @@ class Doctor:
         ]
         sizes = self._scheduler.pending.queue.sizes
         # No waiting pod needs more than one new node.
-        most = min(sizes[Place.UNSCHEDULABLE] + sizes[Place.BACKOFF] + 1, MAX_ADDED_NODES)
+        most = min(sizes[SubQueue.UNSCHEDULABLE] + sizes[SubQueue.BACKOFF] + 1, MAX_ADDED_NODES)
         for host in models[:1] + [each for each in models[-1:] if _size(each) != _size(models[0])]:
             yield Ladder(partial(_growth, host.name), most)
         yield from preemption.promotions(case, survey.resolvable, self._classes)
@@ -191,7 +191,7 @@ def _with_options(found: Diagnosis, *options: Option) -> Diagnosis:
     return dataclasses.replace(found, cause=dataclasses.replace(found.cause, options=options))
 
 
-def _size(host: Host) -> dict[str, int] | None:
+def _size(host: NodeInfo) -> dict[str, int] | None:
     return host.node.allocatable if host.node else None
 
 

@@ -115,7 +115,7 @@ class Search:
         """A real scheduler's order cannot be seen from outside, so a fix must hold for the worst."""
         simulation = self._simulation
         gang = gang_and_role(simulation.outcomes[self._uid].pod.metadata)[0]
-        known = simulation.scheduler.gangs.roster.gangs.get(gang)
+        known = simulation.scheduler.gangs.registry.gangs.get(gang)
         members = waiting_members(simulation, known) if known else []
         simulation.requeue([*[pod.key for pod in members if pod.key != self._uid], self._uid])
 

@@ -43,7 +43,7 @@ def are_alike(one: api.Pod, other: api.Pod) -> bool:
 
 def unready(simulation: Simulation, gang: Gang) -> Cause:
     """For a gang that has an obstacle."""
-    if fault := gang.fault or (gang.spec is None and simulation.scheduler.gangs.roster.unreadable):
+    if fault := gang.fault or (gang.spec is None and simulation.scheduler.gangs.registry.unreadable):
         return Cause("GangInvalid", "Its gang's definition cannot be read", f"{gang.key}: {fault}")
     if gang.spec is None:
         detail = "there is no PodGroup {2} in namespace {0}".format(*gang.key.partition("/"))

@@ -14,12 +14,12 @@ from berth.model.node import HOSTNAME
 from berth.model.pod import Pod
 from berth.model.selectors import PodQuery
 from berth.model.words import counted, listed
-from berth.state.nodes import Host
+from berth.state.nodes import NodeInfo
 
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
-def affinity(case: Case, host: Host, reasons: list[str]) -> Objection:
+def affinity(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
     shape, rules, namespaces = case.pod.shape, case.given.spec.affinity, case.cluster.namespaces
     if any("pod affinity" in each for each in reasons):
         # One pod must match every term.
@@ -49,7 +49,7 @@ def affinity(case: Case, host: Host, reasons: list[str]) -> Objection:
     return _repelled(case, host)
 
 
-def spread(case: Case, host: Host, reasons: list[str]) -> Objection:
+def spread(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
     assert host.node
     given = case.given.spec.topology_spread_constraints
     hard = {index: each for index, each in enumerate(given) if each.when_unsatisfiable == "DoNotSchedule"}
@@ -88,7 +88,7 @@ def spread(case: Case, host: Host, reasons: list[str]) -> Objection:
     )
 
 
-def ports(case: Case, host: Host, _: list[str]) -> Objection:
+def ports(case: Case, host: NodeInfo, _: list[str]) -> Objection:
     port, user = next(
         (wanted.port, pod)
         for pod in host.pods.values()
@@ -114,7 +114,7 @@ def ports(case: Case, host: Host, _: list[str]) -> Objection:
     )
 
 
-def held_room(case: Case, host: Host, _: list[str]) -> Objection:
+def held_room(case: Case, host: NodeInfo, _: list[str]) -> Objection:
     holder = rival_holds(case.cluster, case.pod, np.array([host.row]))[0][0]
     whose = f"gang {holder.shape.gang}, which has starved"
     if case.cluster.nominated_node(holder):
@@ -128,7 +128,7 @@ def held_room(case: Case, host: Host, _: list[str]) -> Objection:
     )
 
 
-def _repelled(case: Case, host: Host) -> Objection:
+def _repelled(case: Case, host: NodeInfo) -> Objection:
     identity = case.pod.shape.identity
     other, term = next(
         (other, carried.term)
@@ -146,7 +146,7 @@ def _repelled(case: Case, host: Host) -> Objection:
     )
 
 
-def _near(case: Case, host: Host, key: str) -> Iterator[Pod]:
+def _near(case: Case, host: NodeInfo, key: str) -> Iterator[Pod]:
     table = case.cluster.nodes
     codes = table.label(key).codes
     for row in (codes == codes[host.row]).nonzero()[0].tolist() if codes[host.row] else ():

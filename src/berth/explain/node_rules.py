@@ -11,7 +11,7 @@ from berth.model.words import listed
 from berth.plugins.taint_toleration import HARD_EFFECTS
 from berth.simulate.nodes import STATE_TAINTS
 from berth.state.columns import Floats
-from berth.state.nodes import Host
+from berth.state.nodes import NodeInfo
 from berth.state.selection import ALL
 
 CORDON_TAINT = "node.kubernetes.io/unschedulable"
@@ -20,7 +20,7 @@ _PLATFORM = ("kubernetes.io/arch", "kubernetes.io/os")
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
-def cordon(case: Case, host: Host, _: list[str]) -> Objection:
+def cordon(case: Case, host: NodeInfo, _: list[str]) -> Objection:
     node = case.simulation.all(api.Node)[host.name]
     operations = [Operation(("spec", "unschedulable")), *_without_taints(node, {CORDON_TAINT})]
     uncordon = Suggestion(f"uncordon {host.name}", [Patch(node, operations)])
@@ -29,7 +29,7 @@ def cordon(case: Case, host: Host, _: list[str]) -> Objection:
     )
 
 
-def untolerated_taints(case: Case, host: Host) -> list[api.Taint]:
+def untolerated_taints(case: Case, host: NodeInfo) -> list[api.Taint]:
     """Without the one that only repeats a cordon."""
     assert host.node
     return [
@@ -56,7 +56,7 @@ def taint_distances(case: Case) -> Floats:
     )
 
 
-def taints(case: Case, host: Host, _: list[str]) -> Objection:
+def taints(case: Case, host: NodeInfo, _: list[str]) -> Objection:
     found = untolerated_taints(case, host)
     names = listed(dict.fromkeys(f"{t.key}{'=' * bool(t.value)}{t.value}:{t.effect}" for t in found))
     if states := {each.key for each in found if each.key.startswith(STATE_TAINTS)}:
@@ -81,7 +81,7 @@ def taints(case: Case, host: Host, _: list[str]) -> Objection:
     )
 
 
-def selection(case: Case, host: Host, reasons: list[str]) -> Objection:
+def selection(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
     assert host.node
     labels, spec = host.node.labels, case.given.spec
     if unmet := {key: value for key, value in spec.node_selector.items() if labels.get(key) != value}:
@@ -121,7 +121,7 @@ def wording(requirement: Requirement) -> str:
     return f"{key}{'>' if requirement.operator == 'Gt' else '<'}{listed(values)}"
 
 
-def _selector(case: Case, host: Host, unmet: dict[str, str]) -> Objection:
+def _selector(case: Case, host: NodeInfo, unmet: dict[str, str]) -> Objection:
     assert host.node
     wanted = listed(f"{key}={value}" for key, value in unmet.items())
     detail, options = f"it selects {wanted}", list[Suggestion]()

@@ -12,7 +12,7 @@ from berth.model.documents import closest
 from berth.model.resources import CPU, MEMORY, PODS, is_extended, shown
 from berth.model.words import counted, listed
 from berth.state.columns import Floats
-from berth.state.nodes import TOO_MUCH, Host
+from berth.state.nodes import TOO_MUCH, NodeInfo
 
 # How far a node is from taking the pod, on the scale of `survey`.
 _BUSY, _TOO_SMALL, _WITHOUT = 1, 4, 6
@@ -34,7 +34,7 @@ def distances(case: Case) -> Floats:
     return grade + shortage / (4 * len(_asked(case)))
 
 
-def objection(case: Case, host: Host, reasons: list[str]) -> Objection:
+def objection(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
     asked = {name: n for name, n in _asked(case).items() if f"Insufficient {name}" in reasons}
     if not asked:
         most = counted(host.allocatable(PODS), "pod")
@@ -78,7 +78,7 @@ def objection(case: Case, host: Host, reasons: list[str]) -> Objection:
     )
 
 
-def _absent(case: Case, host: Host, name: str) -> Objection:
+def _absent(case: Case, host: NodeInfo, name: str) -> Objection:
     cluster, options = case.cluster, list[Suggestion]()
     if cluster.nodes.resource(name).allocatable.any():
         return Objection("Resources", f"has no {name}", "", f"has no {name}")
@@ -90,7 +90,7 @@ def _absent(case: Case, host: Host, name: str) -> Objection:
     return Objection("UnknownResource", f"has no {name}", detail, f"has no {name}", [*options, *mappings])
 
 
-def deletions(case: Case, *hosts: Host) -> list[Suggestion]:
+def deletions(case: Case, *hosts: NodeInfo) -> list[Suggestion]:
     outcomes = case.simulation.outcomes
     leaving = [outcomes[uid].pod for host in hosts for uid, pod in host.pods.items() if pod.terminating]
     text = f"wait for {listed(pod.metadata.key for pod in leaving)} to terminate, or force the deletion"

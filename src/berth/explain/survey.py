@@ -14,7 +14,7 @@ from berth.model.api import Toleration
 from berth.model.words import listed
 from berth.plugins.taint_toleration import HARD_EFFECTS, untolerated
 from berth.state.columns import Floats, Mask
-from berth.state.nodes import Host
+from berth.state.nodes import NodeInfo
 from berth.state.selection import Selection
 
 _HELD_ROOM = "HeldRoom"
@@ -23,14 +23,14 @@ _MAX_MISSES = 5
 _BUSY = 2
 
 
-def _unexplained(case: Case, host: Host, reasons: list[str]) -> Objection:
+def _unexplained(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
     why = listed(each.removeprefix("node(s) ") for each in reasons)
     return Objection("Other", f"is refused: {why}", "", f"is refused: {why}")
 
 
 @dataclass(frozen=True)
 class _Advisor:
-    objection: Callable[[Case, Host, list[str]], Objection] = _unexplained
+    objection: Callable[[Case, NodeInfo, list[str]], Objection] = _unexplained
     #: How far a node that it refuses is from taking the pod. What passes by itself is near, about 1.
     #: What the pod's author chose is far, since the nodes that it rules out were never meant for the pod.
     distance: float | Callable[[Case], Floats] = 3
@@ -56,7 +56,7 @@ _ADVISORS = {
 
 @dataclass(frozen=True)
 class Miss:
-    host: Host
+    host: NodeInfo
     #: The weightiest first.
     objections: list[Objection]
     #: Every node draws the first of them.

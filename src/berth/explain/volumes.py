@@ -21,7 +21,7 @@ from berth.model.storage import (
 )
 from berth.model.words import listed
 from berth.plugins.volume_claims import reaching
-from berth.state.nodes import Host
+from berth.state.nodes import NodeInfo
 
 
 def veto(case: Case, text: str) -> Cause:
@@ -45,7 +45,7 @@ def veto(case: Case, text: str) -> Cause:
     return Cause("VolumeUnbound", "A volume claim of its is not bound", why, options)
 
 
-def binding(case: Case, host: Host, reasons: list[str]) -> Objection:
+def binding(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
     volumes = case.cluster.storage.volumes
     bound = [each for each in _claims(case) if each.is_bound]
     if any(each.spec.volume_name not in volumes for each in bound):
@@ -71,12 +71,12 @@ def binding(case: Case, host: Host, reasons: list[str]) -> Objection:
     return Objection("VolumeUnavailable", "has no storage for its claim", wants, miss, options)
 
 
-def other(case: Case, host: Host, reasons: list[str]) -> Objection:
+def other(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
     why = listed(each.removeprefix("node(s) ") for each in reasons)
     return Objection("Volume", "is unable to mount its volumes", why, f"cannot mount its volumes: {why}")
 
 
-def restrictions(case: Case, host: Host, reasons: list[str]) -> Objection:
+def restrictions(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
     cluster = case.cluster
     for claim in [each for each in _claims(case) if "ReadWriteOncePod" in each.spec.access_modes]:
         users = cluster.census.users.get(claim.key)
@@ -91,7 +91,7 @@ def restrictions(case: Case, host: Host, reasons: list[str]) -> Objection:
     return other(case, host, reasons)
 
 
-def limits(case: Case, host: Host, _: list[str]) -> Objection:
+def limits(case: Case, host: NodeInfo, _: list[str]) -> Objection:
     most = listed(
         f"{n} of {driver}" for driver, n in case.cluster.storage.csi_nodes[host.name].limits.items()
     )

@@ -15,8 +15,8 @@ from berth.model.resources import Amounts
 from berth.model.shape import Shape
 from berth.state.cluster import Cluster
 from berth.state.columns import Floats, Mask
-from berth.state.news import Topic
-from berth.state.nodes import Host
+from berth.state.events import Topic
+from berth.state.nodes import NodeInfo
 from berth.state.selection import Selection
 from berth.state.steps import Step
 
@@ -97,7 +97,7 @@ class Filter(Rule, ABC):
         """Given the nodes that every filter admits, a filter that reads the cluster may raise PluginError."""
         return
 
-    def reserve(self, pod: Pod, host: Host) -> Sequence[Step]:
+    def reserve(self, pod: Pod, host: NodeInfo) -> Sequence[Step]:
         """What a filter that reads the cluster needs written before the pod is bound to a node it admits."""
         return ()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from berth.engine.entry import Place
+from berth.engine.entry import SubQueue
 from berth.engine.scheduler import Scheduler
 from berth.live import logs
 from berth.live.client.requests import ApiError, Client
@@ -14,7 +14,7 @@ from berth.model.pod import Pod
 from berth.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY
 from berth.model.resources import PODS as POD_SLOTS
 from berth.model.shape import DEFAULT_SCHEDULER
-from berth.state.nodes import Host
+from berth.state.nodes import NodeInfo
 
 
 async def compare_and_dump(scheduler: Scheduler, client: Client) -> None:
@@ -27,8 +27,8 @@ async def compare_and_dump(scheduler: Scheduler, client: Client) -> None:
     hosts = scheduler.cluster.nodes.by_name.values()
     logs.info(0, "Dump of cached NodeInfo", nodes="\n\n".join(map(_describe, hosts)))
     sizes = scheduler.pending.queue.sizes
-    active, backoff = sizes[Place.ACTIVE], sizes[Place.BACKOFF]
-    waiting = sizes[Place.UNSCHEDULABLE] + sizes[Place.GATED]
+    active, backoff = sizes[SubQueue.ACTIVE], sizes[SubQueue.BACKOFF]
+    waiting = sizes[SubQueue.UNSCHEDULABLE] + sizes[SubQueue.GATED]
     logs.info(
         0,
         "Dump of scheduling queue",
@@ -57,7 +57,7 @@ def _is_cached(pod: api.Pod, scheduler: Scheduler) -> bool:
     )
 
 
-def _describe(host: Host) -> str:
+def _describe(host: NodeInfo) -> str:
     lines = [
         f"Node name: {host.name}",
         f"Deleted: {'false' if host.node else 'true'}",

@@ -30,7 +30,7 @@ class GangSpec(Value):
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class TaskGroupSpec:
     """A gang's members, described before they exist."""
 
     roles: dict[Role, api.PodTemplate]

@@ -23,8 +23,8 @@ class Requests(Value):
     #: What the pod takes from its node, its slot in `pods` included. Zeros are left out.
     amounts: Amounts
     #: The cpu and memory that it counts for, once placed, in NodeResourcesFit's score of later pods.
-    assumed_cpu: int
-    assumed_memory: int
+    non_zero_cpu: int
+    non_zero_memory: int
     #: What it counts for in NodeResourcesFit's score of itself, which overlooks pod-level requests.
     scored: Amounts
 
@@ -87,13 +87,13 @@ def pod_requests(spec: api.PodSpec, status: api.PodStatus) -> Requests:
         return _plus(container_totals(spec, status, defaults) | override, overhead)
 
     actual = total({}, pod_level)
-    scored = assumed = total(_SCORING_DEFAULTS, {})
+    scored = non_zero = total(_SCORING_DEFAULTS, {})
     if pod_level:
-        assumed = total({name: n for name, n in _SCORING_DEFAULTS.items() if name not in actual}, pod_level)
+        non_zero = total({name: n for name, n in _SCORING_DEFAULTS.items() if name not in actual}, pod_level)
     return Requests(
         amounts=_in_units(actual | {PODS: 1000}),
-        assumed_cpu=assumed.get(CPU, 0),
-        assumed_memory=_whole(assumed.get(MEMORY, 0)),
+        non_zero_cpu=non_zero.get(CPU, 0),
+        non_zero_memory=_whole(non_zero.get(MEMORY, 0)),
         scored=_in_units(scored),
     )
 

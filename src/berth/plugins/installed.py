@@ -14,10 +14,10 @@ from berth.model.selectors import Identity
 from berth.model.shape import Shape
 from berth.state.cluster import Cluster
 from berth.state.columns import Categories, Floats, Ints, Mask
-from berth.state.news import Happening
+from berth.state.events import EventType
 from berth.state.selection import Selection
 
-_VISIBLE_CHANGES = (Happening.NODE_LABELS, Happening.NODE_ALLOCATABLE, Happening.ROOM_FREED)
+_VISIBLE_CHANGES = (EventType.NODE_LABELS, EventType.NODE_ALLOCATABLE, EventType.ROOM_FREED)
 
 
 class InstalledPlugin(Plugin):

@@ -15,11 +15,11 @@ from berth.model.selectors import Identity, PodQuery
 from berth.model.shape import PodPreference, PodTerm, Shape
 from berth.state.cluster import Cluster
 from berth.state.columns import Floats, Mask, Tally
-from berth.state.news import Happening, PodArrived, PodLeft, RepellerLeft, Topic
+from berth.state.events import EventType, PodArrived, PodLeft, RepellerLeft, Topic
 from berth.state.selection import Selection
 
 # Any of these can move pods into or out of a domain, or a term's reach.
-_REGROUPED = (Happening.NODE_ADDED, Happening.NODE_REMOVED, Happening.NODE_LABELS, Happening.NAMESPACE_LABELS)
+_REGROUPED = (EventType.NODE_ADDED, EventType.NODE_REMOVED, EventType.NODE_LABELS, EventType.NAMESPACE_LABELS)
 
 
 class InterPodAffinityArgs(Setting):

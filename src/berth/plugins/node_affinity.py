@@ -13,10 +13,10 @@ from berth.model.selectors import ANY_NODE, NodeChoice, NodePreference, node_pre
 from berth.model.shape import Shape
 from berth.state.cluster import Cluster
 from berth.state.columns import Floats, Mask
-from berth.state.news import Happening
+from berth.state.events import EventType
 from berth.state.selection import Selection
 
-_RELABELLED = (Happening.NODE_LABELS,)
+_RELABELLED = (EventType.NODE_LABELS,)
 _MISMATCH = Reason("node(s) didn't match Pod's node affinity/selector", _RELABELLED, unresolvable=True)
 _ENFORCED = Reason("node(s) didn't match scheduler-enforced node affinity", _RELABELLED, unresolvable=True)
 _NOT_NAMED = Reason("node(s) didn't satisfy plugin(s) [NodeAffinity]", (), unresolvable=True)

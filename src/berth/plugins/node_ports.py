@@ -10,10 +10,10 @@ from berth.model.pod import Pod
 from berth.model.shape import HostPort, Shape
 from berth.state.cluster import Cluster
 from berth.state.columns import Mask
-from berth.state.news import Happening
+from berth.state.events import EventType
 from berth.state.selection import Selection
 
-_TAKEN = Reason("node(s) didn't have free ports for the requested pod ports", (Happening.ROOM_FREED,))
+_TAKEN = Reason("node(s) didn't have free ports for the requested pod ports", (EventType.ROOM_FREED,))
 
 
 class NodePorts(Plugin):

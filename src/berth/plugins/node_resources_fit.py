@@ -15,13 +15,13 @@ from berth.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Amounts,
 from berth.model.shape import Shape
 from berth.state.cluster import Cluster
 from berth.state.columns import Floats, Ints, Mask
-from berth.state.news import Happening
+from berth.state.events import EventType
 from berth.state.nodes import TOO_MUCH
 from berth.state.selection import Selection
 
 _FULL = float(MAX_SCORE)
-_GROWN = (Happening.NODE_ALLOCATABLE, Happening.DEVICE_CLASSES)
-_GROWN_OR_FREED = (*_GROWN, Happening.ROOM_FREED)
+_GROWN = (EventType.NODE_ALLOCATABLE, EventType.DEVICE_CLASSES)
+_GROWN_OR_FREED = (*_GROWN, EventType.ROOM_FREED)
 _TOO_MANY_PODS = Reason("Too many pods", _GROWN_OR_FREED)
 
 
@@ -163,7 +163,7 @@ class _Allocation(Scorer):
         for name, request, weight in self.resources:
             columns = nodes.table.resource(name)
             capacity = columns.capacity[rows]
-            used = np.minimum(columns.assumed[rows] + request, capacity)
+            used = np.minimum(columns.non_zero[rows] + request, capacity)
             score = np.floor(
                 (capacity - used if self.prefers_empty else used) * _FULL / columns.divisor[rows]
             )

@@ -8,11 +8,11 @@ from berth.model.api import Taint
 from berth.model.shape import Shape
 from berth.state.cluster import Cluster
 from berth.state.columns import Mask
-from berth.state.news import Happening
+from berth.state.events import EventType
 from berth.state.selection import Selection
 
 _CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
-_CORDONED = Reason("node(s) were unschedulable", (Happening.NODE_TAINTS,), unresolvable=True)
+_CORDONED = Reason("node(s) were unschedulable", (EventType.NODE_TAINTS,), unresolvable=True)
 
 
 class NodeUnschedulable(Plugin):

@@ -14,12 +14,12 @@ from berth.model.shape import Shape
 from berth.model.storage import CSINode
 from berth.state.cluster import Cluster
 from berth.state.columns import Floats, Mask
-from berth.state.news import Happening
+from berth.state.events import EventType
 from berth.state.selection import Selection, Supposition
 from berth.state.storage import Storage
 
 _TOO_MANY = Reason(
-    "node(s) exceed max volume count", (Happening.ROOM_FREED, Happening.STORAGE, Happening.VOLUME_CLAIMS)
+    "node(s) exceed max volume count", (EventType.ROOM_FREED, EventType.STORAGE, EventType.VOLUME_CLAIMS)
 )
 
 #: A driver, and its name for a volume.

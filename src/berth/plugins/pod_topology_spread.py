@@ -16,20 +16,20 @@ from berth.model.shape import Shape, Spread
 from berth.plugins.taint_toleration import HARD_EFFECTS, untolerated
 from berth.state.cluster import Cluster
 from berth.state.columns import Floats, Mask
-from berth.state.news import Happening, PodArrived, PodLeft
+from berth.state.events import EventType, PodArrived, PodLeft
 from berth.state.selection import Selection
 
 _SKEWED = "node(s) didn't match pod topology spread constraints"
 _UNLABELLED = Reason(
-    f"{_SKEWED} (missing required label)", (Happening.NODE_LABELS, Happening.SELECTORS), unresolvable=True
+    f"{_SKEWED} (missing required label)", (EventType.NODE_LABELS, EventType.SELECTORS), unresolvable=True
 )
 # Any of these can change which nodes count, and so raise the lowest count.
 _DOMAINS_CHANGED = (
-    Happening.NODE_ADDED,
-    Happening.NODE_REMOVED,
-    Happening.NODE_LABELS,
-    Happening.NODE_TAINTS,
-    Happening.SELECTORS,
+    EventType.NODE_ADDED,
+    EventType.NODE_REMOVED,
+    EventType.NODE_LABELS,
+    EventType.NODE_TAINTS,
+    EventType.SELECTORS,
 )
 _SYSTEM_DEFAULTS = (
     api.SpreadConstraint(max_skew=3, topology_key=HOSTNAME, when_unsatisfiable="ScheduleAnyway"),

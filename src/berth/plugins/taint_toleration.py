@@ -11,12 +11,12 @@ from berth.model.api import Taint, Toleration
 from berth.model.shape import Shape
 from berth.state.cluster import Cluster
 from berth.state.columns import Floats, Ints, Mask
-from berth.state.news import Happening
+from berth.state.events import EventType
 from berth.state.selection import Selection
 
 HARD_EFFECTS = ("NoSchedule", "NoExecute")
 _SOFT_EFFECTS = ("PreferNoSchedule",)
-_TAINTED = Reason("node(s) had untolerated taint(s)", (Happening.NODE_TAINTS,), unresolvable=True)
+_TAINTED = Reason("node(s) had untolerated taint(s)", (EventType.NODE_TAINTS,), unresolvable=True)
 
 
 def untolerated(nodes: Selection, tolerations: tuple[Toleration, ...], effects: tuple[str, ...]) -> Ints:

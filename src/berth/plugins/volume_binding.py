@@ -18,7 +18,7 @@ from berth.plugins.node_resources_fit import ShapePoint, scores_by_utilization
 from berth.plugins.volume_claims import blocked, not_found, reaching, rows_matching
 from berth.state.cluster import Cluster
 from berth.state.columns import Ints, Mask
-from berth.state.nodes import Host
+from berth.state.nodes import NodeInfo
 from berth.state.selection import Selection
 from berth.state.steps import BindVolume, SelectNode, Step
 
@@ -102,7 +102,7 @@ class _Bindable(Filter):
         for text, refused in self._refused.items():
             yield blocked(text, self._names), refused[nodes.rows]
 
-    def reserve(self, pod: Pod, host: Host) -> Sequence[Step]:
+    def reserve(self, pod: Pod, host: NodeInfo) -> Sequence[Step]:
         return [
             SelectNode(claim, self._selected.get(claim.key, host.name))
             if choice[host.row] < 0
@@ -219,7 +219,7 @@ def _can_hold(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
     )
 
 
-def is_ready(step: BindVolume | SelectNode, host: Host, cluster: Cluster) -> bool:
+def is_ready(step: BindVolume | SelectNode, host: NodeInfo, cluster: Cluster) -> bool:
     """Whether the controller or provisioner has finished what a step began. Raises if it never will."""
     storage, name = cluster.storage, step.claim.metadata.name
     claim = storage.claims.get(step.claim.key)

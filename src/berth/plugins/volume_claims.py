@@ -11,19 +11,19 @@ from berth.model.selectors import NodeChoice
 from berth.model.storage import PersistentVolume, PersistentVolumeClaim
 from berth.state.cluster import Cluster
 from berth.state.columns import Ints
-from berth.state.news import Happening, ObjectChanged, Topic
+from berth.state.events import EventType, ObjectChanged, Topic
 from berth.state.selection import Selection
 
 OLD_ZONE, OLD_REGION = "failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region"
 
 
 def storage_changes(claims: tuple[ClaimName, ...]) -> tuple[Topic, ...]:
-    return (Happening.STORAGE, *[ObjectChanged(PersistentVolumeClaim, each.key) for each in claims])
+    return (EventType.STORAGE, *[ObjectChanged(PersistentVolumeClaim, each.key) for each in claims])
 
 
 def blocked(text: str, claims: tuple[ClaimName, ...]) -> Reason:
     """A refusal that only a change to storage, or to a node's labels, can lift."""
-    return Reason(text, (*storage_changes(claims), Happening.NODE_LABELS), unresolvable=True)
+    return Reason(text, (*storage_changes(claims), EventType.NODE_LABELS), unresolvable=True)
 
 
 def not_found(claim: ClaimName) -> str:

@@ -12,10 +12,10 @@ from berth.model.shape import Shape
 from berth.plugins.volume_claims import blocked, not_found, storage_changes
 from berth.state.cluster import Cluster
 from berth.state.columns import Mask
-from berth.state.news import Happening
+from berth.state.events import EventType
 from berth.state.selection import Selection
 
-_DISK_BUSY = Reason("node(s) had no available disk", (Happening.ROOM_FREED,))
+_DISK_BUSY = Reason("node(s) had no available disk", (EventType.ROOM_FREED,))
 _CLAIM_BUSY = (
     "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode "
     "already in-use by another pod"
@@ -67,5 +67,5 @@ class _SoleUser(Filter):
         supposed = nodes.supposed(
             self, lambda other: sum(each.key in keys for each in other.shape.claims.volumes)
         )
-        reason = Reason(_CLAIM_BUSY, (Happening.ROOM_FREED, *storage_changes(self.claims)))
+        reason = Reason(_CLAIM_BUSY, (EventType.ROOM_FREED, *storage_changes(self.claims)))
         yield reason, users + (0 if supposed is None else supposed) > 0

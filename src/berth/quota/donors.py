@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from berth.quota.accounts import Queue
-from berth.quota.laws import has_pods_to_spare
 from berth.quota.ledger import Ledger
+from berth.quota.reclaim_policy import has_pods_to_spare
 
 
 class Donors:

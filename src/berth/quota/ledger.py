@@ -31,7 +31,7 @@ class Ledger:
         #: The priorities of placed pods that are in no queue and not exempt: other schedulers'.
         self.strangers: Counter[int] = Counter()
         #: For the engine to take: the applications whose usage has changed, and those whose queue has.
-        self.stirred: dict[Application, None] = {}
+        self.dirty: dict[Application, None] = {}
         self.moved: dict[Application, None] = {}
         self._exempt_namespaces = frozenset(exempt_namespaces)
         self._open: dict[Hashable, Application] = {}
@@ -69,7 +69,7 @@ class Ledger:
             app.post(charge, app.charges.pop(key), -1)
         else:
             return
-        self.stirred[app] = None
+        self.dirty[app] = None
 
     def enrol(self, pod: Pod, enrolment: Enrolment) -> Application:
         """For a pod that is neither enrolled nor charged."""

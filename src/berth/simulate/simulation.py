@@ -172,7 +172,7 @@ class Simulation:
                 self.decisions += 1
                 self.on_decision()
             # Victims that were already terminating get no eviction, and leave by themselves.
-            leaving = sorted(uid for uid in self.cluster.doomed if uid in self.outcomes)
+            leaving = sorted(uid for uid in self.cluster.evicting if uid in self.outcomes)
             if not leaving:
                 return
             for uid in leaving:

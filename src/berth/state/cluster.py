@@ -16,9 +16,9 @@ from berth.state.census import Census
 from berth.state.charges import Charge, QuotaBook
 from berth.state.columns import Cache, Ints, Tally
 from berth.state.devices import SHARED, Devices
+from berth.state.events import ClusterEvents, EventType, ObjectChanged
 from berth.state.gangs import GangLedger
-from berth.state.news import Happening, News, ObjectChanged
-from berth.state.nodes import Host, NodeTable
+from berth.state.nodes import NodeInfo, NodeTable
 from berth.state.steps import BindVolume, CreateClaim, ReserveClaim, SelectNode, Step
 from berth.state.storage import Storage
 
@@ -50,15 +50,15 @@ class Cluster:
         #: The rows that node selectors match, at this revision.
         self.selected_rows: Cache[api.NodeSelector | None, Ints] = Cache(65536)
         #: Where each placed pod is, by UID. A pod is placed from the decision on, before it is bound.
-        self.placed: dict[str, Host] = {}
+        self.placed: dict[str, NodeInfo] = {}
         #: Where room is held for a pod that is not placed yet, by UID, and how many holds each row has.
-        self.holds: dict[str, Host] = {}
+        self.holds: dict[str, NodeInfo] = {}
         self.held_rows = Tally()
         #: How many of those pods have required anti-affinity.
         self.held_repellers = 0
         #: UIDs of the victims that have been chosen and have not yet gone.
-        self.doomed: set[str] = set()
-        self.news = News()
+        self.evicting: set[str] = set()
+        self.events = ClusterEvents()
         #: Rises when a node object, a selector or a class changes, which outdates prepared rules.
         self.revision = 0
         #: Rises on every change that a decision could notice.
@@ -78,7 +78,7 @@ class Cluster:
                 (self.storage if type(changed) in Storage.KINDS else self.devices).update(changed)
                 self._ledger_changed(type(changed), changed.key)
             case _ if isinstance(changed, Selecting) and self.selectors.update(changed):
-                self._revise(Happening.SELECTORS)
+                self._revise(EventType.SELECTORS)
 
     def delete(self, kind: type[ApiObject], key: str) -> None:
         if kind is api.Node:
@@ -91,7 +91,7 @@ class Cluster:
             (self.storage if kind in Storage.KINDS else self.devices).delete(kind, key)
             self._ledger_changed(kind, key)
         elif self.selectors.remove(kind, key):
-            self._revise(Happening.SELECTORS)
+            self._revise(EventType.SELECTORS)
 
     def keys(self, kind: type[ApiObject]) -> list[str]:
         if kind is api.Node:
@@ -120,7 +120,7 @@ class Cluster:
             self.gangs.count(pod, 1)
         if self.quota:
             self._charge(self.quota, pod, 1)
-        self.news.arrived.add(pod.shape.identity)
+        self.events.arrived.add(pod.shape.identity)
         self.version += 1
         if self._trial:
             self.on_undo(partial(self.remove, pod.uid))
@@ -173,48 +173,48 @@ class Cluster:
             self._vacated(host, pod)
             self.on_undo(partial(self.hold, pod, host.name))
 
-    def set_doomed(self, uid: str, doomed: bool) -> None:
-        (self.doomed.add if doomed else self.doomed.discard)(uid)
+    def set_evicting(self, uid: str, evicting: bool) -> None:
+        (self.evicting.add if evicting else self.evicting.discard)(uid)
         if self.quota and (host := self.placed.get(uid)):
             self.quota.charge(host.pods[uid], Charge.LEAVING, 1 if self.any_leaving([uid]) else -1)
 
     def any_leaving(self, uids: Iterable[str]) -> bool:
         """Whether any of these pods is still placed, but on its way out."""
         return any(
-            uid in self.doomed or (uid in self.placed and self.placed[uid].pods[uid].terminating)
+            uid in self.evicting or (uid in self.placed and self.placed[uid].pods[uid].terminating)
             for uid in uids
         )
 
-    def pledge(self, step: Step, sign: int) -> None:
+    def assume(self, step: Step, sign: int) -> None:
         """Count a step as written, or with a sign of -1 leave it to the objects to say."""
         if isinstance(step, BindVolume | SelectNode):
-            self.storage.pledge(step, sign)
+            self.storage.assume(step, sign)
             if sign < 0 and isinstance(step, BindVolume):
-                self.news.note(Happening.STORAGE)
+                self.events.note(EventType.STORAGE)
         elif isinstance(step, ReserveClaim | CreateClaim):
-            self.devices.pledge(step, sign)
+            self.devices.assume(step, sign)
         if isinstance(step, BindVolume | SelectNode | ReserveClaim):
             self._ledger_changed(type(step.claim), step.claim.key)
-        self.on_undo(partial(self.pledge, step, -sign))
+        self.on_undo(partial(self.assume, step, -sign))
 
     @contextmanager
     def trial(self) -> Iterator[Trial]:
-        """Trials nest. One that is undone makes no news."""
-        outer, news = self._trial, self.news
+        """Trials nest. One that is undone causes no events."""
+        outer, events = self._trial, self.events
         trial = self._trial = Trial()
-        self.news = News()
+        self.events = ClusterEvents()
         try:
             yield trial
         finally:
             self._trial = None
             if trial.kept:
-                news.extend(self.news)
+                events.extend(self.events)
                 if outer:
                     outer.undo += trial.undo
             else:
                 for undo in reversed(trial.undo):
                     undo()
-            self._trial, self.news = outer, news
+            self._trial, self.events = outer, events
 
     def on_undo(self, undo: Callable[[], object]) -> None:
         if self._trial:
@@ -222,10 +222,10 @@ class Cluster:
 
     def _charge(self, quota: QuotaBook, pod: Pod, sign: int) -> None:
         quota.charge(pod, Charge.PLACED, sign)
-        if pod.terminating or pod.uid in self.doomed:
+        if pod.terminating or pod.uid in self.evicting:
             quota.charge(pod, Charge.LEAVING, sign)
 
-    def _swap(self, host: Host, old: Pod, new: Pod) -> None:
+    def _swap(self, host: NodeInfo, old: Pod, new: Pod) -> None:
         host.pods[new.uid] = new
         if new.started != old.started:
             self.nodes.touch(host)
@@ -233,7 +233,7 @@ class Cluster:
             self.gangs.count(new, 1)
         self.on_undo(partial(self._swap, host, new, old))
 
-    def _host(self, name: str) -> Host:
+    def _host(self, name: str) -> NodeInfo:
         host = self.nodes.by_name.get(name)
         if host is None:
             # The columns may grow, and cached ones would then be too short.
@@ -241,11 +241,11 @@ class Cluster:
             host = self.nodes.host(name)
         return host
 
-    def _vacated(self, host: Host, pod: Pod) -> None:
+    def _vacated(self, host: NodeInfo, pod: Pod) -> None:
         self.version += 1
-        self.news.note(Happening.ROOM_FREED, host.row)
-        self.news.left.add(pod.shape.identity)
-        self.news.repellers_left.update(term.pods for term in pod.shape.anti_affinity)
+        self.events.note(EventType.ROOM_FREED, host.row)
+        self.events.left.add(pod.shape.identity)
+        self.events.repellers_left.update(term.pods for term in pod.shape.anti_affinity)
         self.nodes.release_if_unused(host)
 
     def _set_node(self, name: str, node: Node | None) -> None:
@@ -257,15 +257,15 @@ class Cluster:
         self.outdate_rules()
         self.version += 1
         if old is None or node is None:
-            self.news.note(Happening.NODE_ADDED if node else Happening.NODE_REMOVED, host.row)
+            self.events.note(EventType.NODE_ADDED if node else EventType.NODE_REMOVED, host.row)
             self.nodes.release_if_unused(host)
             return
         if old.labels != node.labels:
-            self.news.note(Happening.NODE_LABELS, host.row)
+            self.events.note(EventType.NODE_LABELS, host.row)
         if (old.taints, old.cordoned) != (node.taints, node.cordoned):
-            self.news.note(Happening.NODE_TAINTS, host.row)
+            self.events.note(EventType.NODE_TAINTS, host.row)
         if old.allocatable != node.allocatable:
-            self.news.note(Happening.NODE_ALLOCATABLE, host.row)
+            self.events.note(EventType.NODE_ALLOCATABLE, host.row)
 
     def _set_namespace(self, name: str, labels: Labels | None) -> None:
         if self.namespaces.get(name) == labels:
@@ -275,21 +275,21 @@ class Cluster:
         else:
             self.namespaces[name] = labels
         self.census.namespaces_changed()
-        self._revise(Happening.NAMESPACE_LABELS)
+        self._revise(EventType.NAMESPACE_LABELS)
 
     def _ledger_changed(self, kind: type[ApiObject], key: str) -> None:
         self.version += 1
         if kind is DeviceClass:
-            self._revise(Happening.DEVICE_CLASSES)
+            self._revise(EventType.DEVICE_CLASSES)
         elif kind is CSINode:
-            self._revise(Happening.STORAGE)
+            self._revise(EventType.STORAGE)
         elif kind is ResourceClaim:
-            self.news.objects.add(ObjectChanged(kind, key))
+            self.events.objects.add(ObjectChanged(kind, key))
         elif kind is PersistentVolumeClaim:
-            self.news.objects.add(ObjectChanged(kind, key))
-            self.news.note(Happening.VOLUME_CLAIMS)
+            self.events.objects.add(ObjectChanged(kind, key))
+            self.events.note(EventType.VOLUME_CLAIMS)
         elif kind in Storage.KINDS:
-            self.news.note(Happening.STORAGE)
+            self.events.note(EventType.STORAGE)
 
     def _stock_changed(self, node: str, gained: bool) -> None:
         self.version += 1
@@ -298,13 +298,13 @@ class Cluster:
         elif host := self.nodes.by_name.get(node):
             self.nodes.touch(host)
         if gained:
-            self.news.note(Happening.DEVICES)
+            self.events.note(EventType.DEVICES)
 
     def outdate_rules(self) -> None:
         self.revision += 1
         self.selected_rows.clear()
 
-    def _revise(self, happening: Happening) -> None:
+    def _revise(self, event: EventType) -> None:
         self.outdate_rules()
         self.version += 1
-        self.news.note(happening)
+        self.events.note(event)

@@ -34,11 +34,11 @@ class Devices:
         self.published: Shelves[Published] = Shelves()
         #: Claims made for extended resources, by the UID of their pod.
         self.extended: Shelves[ResourceClaim] = Shelves()
-        #: How many claims and pledges name each device.
+        #: How many claims and assumed steps name each device.
         self.taken: dict[DeviceId, int] = {}
         self._slices: dict[str, ResourceSlice] = {}
         self._pools: Shelves[ResourceSlice] = Shelves()
-        self._pledges: dict[str, list[ReserveClaim]] = {}
+        self._assumed: dict[str, list[ReserveClaim]] = {}
         self._local_stock: dict[str, tuple[list[Device], Stock]] = {}
         self._on_change = on_change
 
@@ -66,25 +66,25 @@ class Devices:
         elif self.classes.pop(key, None):
             self._map_resources()
 
-    def pledge(self, step: ReserveClaim | CreateClaim, sign: int) -> None:
+    def assume(self, step: ReserveClaim | CreateClaim, sign: int) -> None:
         self._take(step.allocation, sign)
         if isinstance(step, ReserveClaim):
-            pledges = self._pledges.setdefault(step.claim.metadata.uid, [])
+            assumed = self._assumed.setdefault(step.claim.metadata.uid, [])
             if sign > 0:
-                pledges.append(step)
+                assumed.append(step)
             else:
-                pledges.remove(step)
-            if not pledges:
-                del self._pledges[step.claim.metadata.uid]
+                assumed.remove(step)
+            if not assumed:
+                del self._assumed[step.claim.metadata.uid]
 
     def allocation(self, claim: ResourceClaim) -> Allocation | None:
-        pledged = (each.allocation for each in self._pledges.get(claim.metadata.uid, ()))
-        return claim.status.allocation or next(pledged, None)
+        assumed = (each.allocation for each in self._assumed.get(claim.metadata.uid, ()))
+        return claim.status.allocation or next(assumed, None)
 
     def consumers(self, claim: ResourceClaim) -> set[str]:
         """By UID."""
-        pledged = [each.pod_uid for each in self._pledges.get(claim.metadata.uid, ())]
-        return {each.uid for each in claim.status.reserved_for}.union(pledged)
+        assumed = [each.pod_uid for each in self._assumed.get(claim.metadata.uid, ())]
+        return {each.uid for each in claim.status.reserved_for}.union(assumed)
 
     def stock(self, slices: Iterable[Published]) -> tuple[list[Device], Stock]:
         slices = sorted(slices, key=lambda each: each.slice.key)

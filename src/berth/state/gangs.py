@@ -24,15 +24,15 @@ class GangLedger:
         if not members:
             del self.placed[pod.shape.gang]
 
-    def standing(self, key: str, doomed: set[str]) -> list[Pod]:
+    def standing(self, key: str, evicting: set[str]) -> list[Pod]:
         """The placed members that are not on their way out."""
         return [
-            pod for pod in self.placed.get(key, {}).values() if not (pod.terminating or pod.uid in doomed)
+            pod for pod in self.placed.get(key, {}).values() if not (pod.terminating or pod.uid in evicting)
         ]
 
-    def surplus(self, key: str, doomed: set[str]) -> Counter[str]:
+    def surplus(self, key: str, evicting: set[str]) -> Counter[str]:
         """How many standing members of each role the gang could lose. Negative where it lacks some."""
-        spare, spec = Counter(pod.shape.role for pod in self.standing(key, doomed)), self.specs.get(key)
+        spare, spec = Counter(pod.shape.role for pod in self.standing(key, evicting)), self.specs.get(key)
         spare.subtract({role.name: role.minimum for role in spec.roles} if spec else {})
         spare[""] -= self.minimum(key)
         return spare

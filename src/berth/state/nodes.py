@@ -21,10 +21,10 @@ NO_PODS = 2**62
 _LOG_LIMIT = 4096
 
 
-class Host:
+class NodeInfo:
     """One row: a node name with the pods that use it. It outlives the Node object while any do."""
 
-    __slots__ = ("assumed", "held", "name", "node", "pods", "priorities", "requested", "row")
+    __slots__ = ("held", "name", "node", "non_zero", "pods", "priorities", "requested", "row")
 
     def __init__(self, name: str, row: int) -> None:
         self.name = name
@@ -35,7 +35,7 @@ class Host:
         self.held: dict[str, Pod] = {}
         self.requested: dict[str, int] = {}
         #: Requested cpu and memory, with defaults for containers that ask for none.
-        self.assumed = {CPU: 0, MEMORY: 0}
+        self.non_zero = {CPU: 0, MEMORY: 0}
         self.priorities: dict[int, int] = {}
 
     def allocatable(self, resource: str) -> int:
@@ -48,7 +48,7 @@ class Host:
 class ResourceColumns:
     """One resource on every node: integers to decide what fits, and doubles to score."""
 
-    __slots__ = ("allocatable", "assumed", "capacity", "divisor", "free", "requested")
+    __slots__ = ("allocatable", "capacity", "divisor", "free", "non_zero", "requested")
 
     def __init__(self, length: int) -> None:
         self.allocatable: Ints = np.zeros(length, np.int64)
@@ -57,20 +57,20 @@ class ResourceColumns:
         #: The capacity, but never 0.
         self.divisor: Floats = np.ones(length)
         self.requested: Floats = np.zeros(length)
-        self.assumed: Floats = np.zeros(length)
+        self.non_zero: Floats = np.zeros(length)
 
-    def write_capacity(self, host: Host, resource: str) -> None:
+    def write_capacity(self, host: NodeInfo, resource: str) -> None:
         allocatable = host.allocatable(resource)
         self.allocatable[host.row] = min(allocatable, TOO_MUCH - 1)
         self.capacity[host.row], self.divisor[host.row] = allocatable, allocatable or 1
         self.write_usage(host, resource)
 
-    def write_usage(self, host: Host, resource: str) -> None:
+    def write_usage(self, host: NodeInfo, resource: str) -> None:
         row, requested = host.row, host.requested.get(resource, 0)
         free = host.allocatable(resource) - requested
         self.free[row] = free if -TOO_MUCH < free < TOO_MUCH else (TOO_MUCH - 1 if free > 0 else -TOO_MUCH)
         self.requested[row] = requested
-        self.assumed[row] = host.assumed.get(resource, requested)
+        self.non_zero[row] = host.non_zero.get(resource, requested)
 
     def grow(self, length: int) -> None:
         for name in self.__slots__:
@@ -80,8 +80,8 @@ class ResourceColumns:
 
 class NodeTable:
     def __init__(self) -> None:
-        self.by_name: dict[str, Host] = {}
-        self.hosts: list[Host] = []
+        self.by_name: dict[str, NodeInfo] = {}
+        self.hosts: list[NodeInfo] = []
         #: How many rows have a Node object, and which.
         self.count = 0
         self.present: Mask = np.zeros(0, np.bool_)
@@ -145,15 +145,15 @@ class NodeTable:
         """None when the log no longer reaches back so far."""
         return self._log[mark - self._log_start :] if mark >= self._log_start else None
 
-    def host(self, name: str) -> Host:
+    def host(self, name: str) -> NodeInfo:
         """The row for a node name, made if there is none."""
         host = self.by_name.get(name)
         if host is None:
             if self._spare_rows:
-                host = Host(name, self._spare_rows.pop())
+                host = NodeInfo(name, self._spare_rows.pop())
                 self.hosts[host.row] = host
             else:
-                host = Host(name, len(self.hosts))
+                host = NodeInfo(name, len(self.hosts))
                 self.hosts.append(host)
                 if host.row == len(self):
                     self._grow(host.row + host.row // 16 + 8)
@@ -161,12 +161,12 @@ class NodeTable:
             self.lowest_priority[host.row] = NO_PODS
         return host
 
-    def release_if_unused(self, host: Host) -> None:
+    def release_if_unused(self, host: NodeInfo) -> None:
         if not (host.node or host.pods or host.held):
             del self.by_name[host.name]
             self._spare_rows.append(host.row)
 
-    def set_node(self, host: Host, node: Node | None) -> None:
+    def set_node(self, host: NodeInfo, node: Node | None) -> None:
         old, host.node, row = host.node, node, host.row
         self.version += 1
         for each, sign in ((node, 1), (old, -1)):
@@ -194,15 +194,15 @@ class NodeTable:
         for name, columns in self._resources.items():
             columns.write_capacity(host, name)
 
-    def charge(self, host: Host, pod: Pod, sign: int) -> None:
+    def charge(self, host: NodeInfo, pod: Pod, sign: int) -> None:
         """Add a pod to a row, or with a sign of -1 take it off."""
         requests, priority = pod.shape.requests, pod.shape.priority
         if sign > 0:
             host.pods[pod.uid] = pod
         else:
             del host.pods[pod.uid]
-        host.assumed[CPU] += sign * requests.assumed_cpu
-        host.assumed[MEMORY] += sign * requests.assumed_memory
+        host.non_zero[CPU] += sign * requests.non_zero_cpu
+        host.non_zero[MEMORY] += sign * requests.non_zero_memory
         for name, amount in requests.amounts:
             if total := host.requested.get(name, 0) + sign * amount:
                 host.requested[name] = total
@@ -218,7 +218,7 @@ class NodeTable:
         self.lowest_priority[host.row] = min(host.priorities) if host.priorities else NO_PODS
         self.touch(host)
 
-    def touch(self, host: Host) -> None:
+    def touch(self, host: NodeInfo) -> None:
         """Notes that what a row has left for more pods, or could free for them, has changed."""
         self._log.append(host.row)
         if len(self._log) > 2 * _LOG_LIMIT:

@@ -8,7 +8,7 @@ from berth.model.pod import Pod
 from berth.model.selectors import NodeChoice, NodeTerm, PodQuery, Requirement, Selector
 from berth.state.cluster import Cluster
 from berth.state.columns import Categories, Ints, Mask, Rows
-from berth.state.nodes import TOO_MUCH, Host
+from berth.state.nodes import TOO_MUCH, NodeInfo
 
 ALL = slice(None)
 
@@ -33,7 +33,7 @@ class Selection:
         """By how much the sum of `measure` over each row's pods is supposed to differ; `key` names it."""
         return None
 
-    def occupants(self, wanted: Mask) -> Iterator[tuple[int, Host, list[Pod]]]:
+    def occupants(self, wanted: Mask) -> Iterator[tuple[int, NodeInfo, list[Pod]]]:
         """The position, host and pods of some rows, for a rule that must look at pods one by one."""
         rows = np.arange(len(self.table))[self.rows]
         for position in wanted.nonzero()[0].tolist():
@@ -113,7 +113,7 @@ class Supposition(Selection):
         sums = np.bincount(self.positions, self._measured[key] * self.signs, len(self.rows))
         return sums.astype(np.int64)
 
-    def occupants(self, wanted: Mask) -> Iterator[tuple[int, Host, list[Pod]]]:
+    def occupants(self, wanted: Mask) -> Iterator[tuple[int, NodeInfo, list[Pod]]]:
         signs: dict[int, dict[Pod, int]] = {}
         for pod, position, sign in zip(self.pods, self.positions.tolist(), self.signs.tolist(), strict=True):
             signs.setdefault(position, {})[pod] = sign

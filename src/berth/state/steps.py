@@ -1,6 +1,6 @@
 """Writes to volumes and claims that come before a binding, or undo what came before one that failed.
 
-From the decision until the watch shows its outcome, a step is *pledged*: the ledgers count it beside
+From the decision until the watch shows its outcome, a step is *assumed*: the ledgers count it beside
 what the objects say. So nothing is free in between, and no late event can erase it.
 """
 

@@ -67,8 +67,8 @@ class Storage:
         self.objects: dict[type[ApiObject], dict[str, ApiObject]] = defaultdict(dict)
         self._unclaimed: Shelves[PersistentVolume] = Shelves()
         self._by_claim: Shelves[PersistentVolume] = Shelves()
-        self._pledged_volumes: dict[str, int] = {}
-        self._pledges: dict[str, list[BindVolume | SelectNode]] = {}
+        self._assumed_volumes: dict[str, int] = {}
+        self._assumed: dict[str, list[BindVolume | SelectNode]] = {}
 
     def update(self, changed: ApiObject) -> None:
         _check_sizes(changed)
@@ -114,23 +114,23 @@ class Storage:
             case VolumeAttachment():
                 self.attachments.remove(key)
 
-    def pledge(self, step: BindVolume | SelectNode, sign: int) -> None:
-        pledges = self._pledges.setdefault(step.claim.key, [])
+    def assume(self, step: BindVolume | SelectNode, sign: int) -> None:
+        assumed = self._assumed.setdefault(step.claim.key, [])
         if sign > 0:
-            pledges.append(step)
+            assumed.append(step)
         else:
-            pledges.remove(step)
-        if not pledges:
-            del self._pledges[step.claim.key]
+            assumed.remove(step)
+        if not assumed:
+            del self._assumed[step.claim.key]
         if isinstance(step, BindVolume):
             name = step.volume.key
-            self._pledged_volumes[name] = self._pledged_volumes.get(name, 0) + sign
-            if not self._pledged_volumes[name]:
-                del self._pledged_volumes[name]
+            self._assumed_volumes[name] = self._assumed_volumes.get(name, 0) + sign
+            if not self._assumed_volumes[name]:
+                del self._assumed_volumes[name]
 
     def selected_node(self, claim: PersistentVolumeClaim) -> str:
-        pledged = (each.node for each in self._pledges_for(claim) if isinstance(each, SelectNode))
-        return claim.metadata.annotations.get(SELECTED_NODE) or next(pledged, "")
+        assumed = (each.node for each in self._assumed_for(claim) if isinstance(each, SelectNode))
+        return claim.metadata.annotations.get(SELECTED_NODE) or next(assumed, "")
 
     def promised_to(self, claim: PersistentVolumeClaim) -> list[PersistentVolume]:
         """The volumes that name this claim, or are about to."""
@@ -140,17 +140,17 @@ class Storage:
             if each.spec.claim_ref and each.spec.claim_ref.names(claim)
         ]
         return (
-            naming or [each.volume for each in self._pledges_for(claim) if isinstance(each, BindVolume)][:1]
+            naming or [each.volume for each in self._assumed_for(claim) if isinstance(each, BindVolume)][:1]
         )
 
     def available(self, class_name: str) -> Iterator[PersistentVolume]:
         for volume in self._unclaimed.on(class_name):
-            if volume.status.phase == "Available" and volume.key not in self._pledged_volumes:
+            if volume.status.phase == "Available" and volume.key not in self._assumed_volumes:
                 yield volume
 
-    def _pledges_for(self, claim: PersistentVolumeClaim) -> list[BindVolume | SelectNode]:
+    def _assumed_for(self, claim: PersistentVolumeClaim) -> list[BindVolume | SelectNode]:
         return [
-            each for each in self._pledges.get(claim.key, ()) if each.claim.metadata.uid == claim.metadata.uid
+            each for each in self._assumed.get(claim.key, ()) if each.claim.metadata.uid == claim.metadata.uid
         ]
 
 

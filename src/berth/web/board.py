@@ -80,7 +80,7 @@ def _use(simulation: Simulation, capacity: dict[str, int]) -> charts.Chart | Non
 def _gangs(simulation: Simulation) -> list[_Gang]:
     """Those that wait come first."""
     gangs = []
-    for key, gang in simulation.scheduler.gangs.roster.gangs.items():
+    for key, gang in simulation.scheduler.gangs.registry.gangs.items():
         members = sorted(filter(None, map(simulation.outcomes.get, gang.members)), key=lambda e: bool(e.node))
         placed = sum(bool(each.node) for each in members)
         minimum = gang.spec.minimum + sum(role.minimum for role in gang.spec.roles) if gang.spec else None

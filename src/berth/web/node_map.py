@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from berth.model.resources import CPU, MEMORY, PODS, is_extended, roughly
 from berth.model.words import counted
 from berth.state.cluster import Cluster
-from berth.state.nodes import Host
+from berth.state.nodes import NodeInfo
 
 _MAX_POOLS = 12
 _SHADES = 5
@@ -26,7 +26,7 @@ class Pool:
     cells: list[Cell]
 
 
-def node_map(cluster: Cluster, requested: Callable[[Host], Mapping[str, int]]) -> list[Pool]:
+def node_map(cluster: Cluster, requested: Callable[[NodeInfo], Mapping[str, int]]) -> list[Pool]:
     by_size: dict[str, list[Cell]] = {}
     for host in cluster.nodes.by_name.values():
         if node := host.node:
@@ -41,7 +41,7 @@ def node_map(cluster: Cluster, requested: Callable[[Host], Mapping[str, int]]) -
     return [Pool(f"{counted(len(cells), 'node')} of {size or 'no size'}", cells) for size, cells in pools]
 
 
-def _cell(host: Host, requested: Mapping[str, int], cordoned: bool) -> Cell:
+def _cell(host: NodeInfo, requested: Mapping[str, int], cordoned: bool) -> Cell:
     parts = {name: n / host.allocatable(name) for name, n in requested.items() if host.allocatable(name)}
     title = host.name + " (cordoned)" * cordoned
     if not parts:

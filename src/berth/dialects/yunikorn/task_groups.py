@@ -4,7 +4,7 @@ from berth.dialects.yunikorn.metadata import PREFIX, application_id, decoded
 from berth.dialects.yunikorn.values import choice, whole_number
 from berth.model import api
 from berth.model.base import InputError, Metadata, Wire, at
-from berth.model.gangs import Blueprint, Role
+from berth.model.gangs import Role, TaskGroupSpec
 from berth.model.resources import is_extended, pod_requests
 
 GROUPS, GROUP_NAME = f"{PREFIX}task-groups", f"{PREFIX}task-group-name"
@@ -37,7 +37,7 @@ def blueprint_text(pod: Metadata) -> tuple[str, str] | None:
     return (groups, pod.annotations.get(_PARAMETERS, "")) if groups else None
 
 
-def blueprint_of(pod: api.Pod) -> Blueprint:
+def blueprint_of(pod: api.Pod) -> TaskGroupSpec:
     notes = pod.metadata.annotations
     groups = decoded(GROUPS, notes[GROUPS], tuple[_TaskGroup, ...])
     with at(f"annotation {GROUPS}"):
@@ -50,7 +50,7 @@ def blueprint_of(pod: api.Pod) -> Blueprint:
         roles = {Role(each.name, each.min_member): _template(each, pod) for each in groups if each.min_member}
     with at(f"annotation {_PARAMETERS}"):
         given = dict(each.partition("=")[::2] for each in notes.get(_PARAMETERS, "").split())
-        return Blueprint(
+        return TaskGroupSpec(
             roles,
             timeout=whole_number(given.get("placeholderTimeoutInSeconds", "")) or _DEFAULT_TIMEOUT,
             fails_at_timeout=choice(given.get("gangSchedulingStyle", ""), ("soft", "hard")) == "hard",

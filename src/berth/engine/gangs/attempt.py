@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from berth.engine.appetites import Appetite
+from berth.engine.appetites import MinRequest
 from berth.engine.findings import Findings, Hints
 from berth.engine.gangs.clearing import clear
 from berth.engine.gangs.search import Search, Seat
@@ -21,17 +21,17 @@ from berth.model.gangs import GangSpec
 from berth.model.pod import Pod
 from berth.model.resources import CPU
 from berth.state.cluster import Cluster
-from berth.state.news import Happening
+from berth.state.events import EventType
 from berth.state.selection import Selection
 from berth.state.steps import Step
 
 _MORE_ROOM = (
-    Happening.ROOM_FREED,
-    Happening.NODE_ADDED,
-    Happening.NODE_ALLOCATABLE,
-    Happening.NODE_LABELS,
-    Happening.NODE_TAINTS,
-    Happening.DEVICE_CLASSES,
+    EventType.ROOM_FREED,
+    EventType.NODE_ADDED,
+    EventType.NODE_ALLOCATABLE,
+    EventType.NODE_LABELS,
+    EventType.NODE_TAINTS,
+    EventType.DEVICE_CLASSES,
 )
 
 
@@ -43,7 +43,7 @@ class Shortfall:
     #: Gangs with equal likeness fit, or do not, together.
     likeness: Hashable
     #: Room that the cluster has too little of, whatever else stands in the way.
-    short_of: Appetite | None
+    short_of: MinRequest | None
     #: How many members found a node.
     fitting: int
     remedy: tuple[Pod, Step] | None = None
@@ -84,7 +84,7 @@ class Attempt:
         self._key = key
         self._spec: GangSpec = cluster.gangs.specs[key]
         self._members = members
-        self._standing = cluster.gangs.standing(key, cluster.doomed)
+        self._standing = cluster.gangs.standing(key, cluster.evicting)
         #: How many more must be placed together. 0 once the minimum is in place.
         self.missing = missing
         self.priority = min(pod.shape.priority for pod in (*members, *self._standing))
@@ -108,7 +108,7 @@ class Attempt:
 
     def place_surplus(self, allowed: Callable[[Pod], bool]) -> list[Seat]:
         """After `place`, as many more as fit and are allowed."""
-        self._standing = self._cluster.gangs.standing(self._key, self._cluster.doomed)
+        self._standing = self._cluster.gangs.standing(self._key, self._cluster.evicting)
         seats: list[Seat] = []
         for confinement in self._confinements(evicting=False) if len(self._members) > self._need else ():
             self.search.confinement = confinement
@@ -210,19 +210,19 @@ class Attempt:
             self.search.plan(pod).profile.preemption for pod in samples
         )
 
-    def _appetite(self, kind: list[Pod], count: int) -> Appetite:
+    def _appetite(self, kind: list[Pod], count: int) -> MinRequest:
         plan = self.search.plan(kind[0])
-        return Appetite(plan.takes, count, self._evicts_below, plan.node_filters)
+        return MinRequest(plan.takes, count, self._evicts_below, plan.node_filters)
 
     @property
     def _evicts_below(self) -> float:
         return self.priority if self._may_preempt else -math.inf
 
-    def _needs(self) -> Iterator[Appetite]:
+    def _needs(self) -> Iterator[MinRequest]:
         for kind in self.search.kinds:
             yield self._appetite(kind, self._need - (len(self._members) - len(kind)))
         for name, wanted in self._min_resources():
-            yield Appetite(((name, 1),), wanted, self._evicts_below)
+            yield MinRequest(((name, 1),), wanted, self._evicts_below)
 
     def _min_resources(self) -> list[tuple[str, int]]:
         """Nodes' totals say nothing of a resource that devices serve."""
@@ -256,5 +256,5 @@ class Attempt:
                 for reason, _ in rule.refusals(everything) if rule.reads is Reads.CLUSTER else ():
                     hints.note(plugin, rule, reason)
             # One member's anti-affinity may repel another, and so depends on how nodes are grouped.
-            hints.topics[Happening.NODE_LABELS] = True
+            hints.topics[EventType.NODE_LABELS] = True
         return hints

@@ -4,19 +4,19 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
-from berth.engine.appetites import Appetite
-from berth.engine.entry import Entry
-from berth.model.gangs import Blueprint, GangDefinition, GangSpec, Headcount
+from berth.engine.appetites import MinRequest
+from berth.engine.entry import QueuedUnit
+from berth.model.gangs import GangDefinition, GangSpec, Headcount, TaskGroupSpec
 from berth.model.pod import Pod
 
 
 @dataclass(eq=False)
-class Formation:
+class TaskGroupState:
     """The state of a gang that its own pods describe."""
 
     #: The description last read, and the member that had it.
     text: tuple[str, str] | None = None
-    blueprint: Blueprint | None = None
+    blueprint: TaskGroupSpec | None = None
     author: Pod | None = None
     #: A placeholder of each role, to copy.
     samples: dict[str, Pod] = field(default_factory=dict)
@@ -39,7 +39,7 @@ class Formation:
 class Gang:
     key: str
     definition: GangDefinition | None = None
-    formation: Formation | None = None
+    task_groups: TaskGroupState | None = None
     spec: GangSpec | None = None
     #: Why the definition cannot be used.
     fault: str = ""
@@ -51,11 +51,11 @@ class Gang:
     #: Some member names a profile of this scheduler.
     ours: bool = False
     #: The gang's own place in the scheduling queue, while it has members to place.
-    entry: Entry | None = None
+    entry: QueuedUnit | None = None
     #: One member of each kind, as of the last attempt.
     samples: list[Pod] = field(default_factory=list)
     #: Room that the cluster had too little of then.
-    short_of: Appetite | None = None
+    short_of: MinRequest | None = None
     #: UIDs of the pods that were evicted for it.
     victims: set[str] = field(default_factory=set)
     #: Since when its minimum has not fitted.
@@ -74,11 +74,11 @@ class Gang:
     @property
     def replaced(self) -> list[Pod]:
         """The placeholders whose room its waiting members would take over."""
-        return list(self.formation.replaced.values()) if self.formation else []
+        return list(self.task_groups.replaced.values()) if self.task_groups else []
 
     @property
     def is_divisible(self) -> bool:
-        return bool(self.formation and self.formation.divisible)
+        return bool(self.task_groups and self.task_groups.divisible)
 
     @property
     def headcount(self) -> Headcount:

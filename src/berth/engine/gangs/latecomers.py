@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from berth.engine.gangs.gang import Formation
+from berth.engine.gangs.gang import TaskGroupState
 from berth.engine.gangs.search import Search
 from berth.engine.placement import Placer
 from berth.engine.planner import Planner
@@ -14,7 +14,7 @@ def narrow_to_placeable(
     cluster: Cluster,
     planner: Planner,
     placer: Placer,
-    formation: Formation,
+    task_groups: TaskGroupState,
     members: list[Pod],
     allowed: Callable[[Pod], bool],
 ) -> None:
@@ -26,12 +26,12 @@ def narrow_to_placeable(
             with cluster.trial() as trial:
                 cluster.let_go(pod.uid)
                 wish = None
-                if placeholder := formation.replaced.get(pod.uid):
+                if placeholder := task_groups.replaced.get(pod.uid):
                     wish = cluster.placed[placeholder.uid].row
                     cluster.remove(placeholder.uid)
                 if allowed(pod) and search.seat_best(pod, wish):
                     trial.keep()
                     able.append(pod.uid)
     if able:
-        formation.needed = able
-        formation.replaced = {uid: formation.replaced[uid] for uid in able if uid in formation.replaced}
+        task_groups.needed = able
+        task_groups.replaced = {uid: task_groups.replaced[uid] for uid in able if uid in task_groups.replaced}

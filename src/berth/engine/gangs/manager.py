@@ -8,16 +8,16 @@ import numpy as np
 
 from berth.engine import preemption
 from berth.engine.actions import Action, Decision
-from berth.engine.commits import Commits
-from berth.engine.counsel import Counsel
-from berth.engine.entry import Entry, Place
+from berth.engine.commits import BindingCycle
+from berth.engine.counsel import ExtenderResults
+from berth.engine.entry import QueuedUnit, SubQueue
 from berth.engine.findings import Findings, Hints
 from berth.engine.gangs.attempt import Attempt, Rehearsal, Shortfall
 from berth.engine.gangs.gang import Gang
 from berth.engine.gangs.latecomers import narrow_to_placeable
 from berth.engine.gangs.placeholders import Placeholders
+from berth.engine.gangs.registry import GangRegistry
 from berth.engine.gangs.reservation import Reservation
-from berth.engine.gangs.roster import Roster
 from berth.engine.gangs.search import Seat
 from berth.engine.judge import Refusal
 from berth.engine.nominations import Nominations
@@ -33,7 +33,7 @@ from berth.framework.plugin import UNSCHEDULABLE, Reads
 from berth.framework.profile import Profile
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
-from berth.state.nodes import Host
+from berth.state.nodes import NodeInfo
 
 WAITING_FOR_GANG = "WaitingForGang"
 # Members are created one by one, and are told what they wait for only if the rest are this late.
@@ -48,16 +48,18 @@ class Gangs:
         planner: Planner,
         placer: Placer,
         pending: Pending,
-        commits: Commits,
+        commits: BindingCycle,
         nominations: Nominations,
         quotas: Quotas | None,
         timing: Timing,
         forget: Callable[[str, float], None],
     ) -> None:
-        self.roster = Roster(cluster, profiles, pending.stirred)
+        self.registry = GangRegistry(cluster, profiles, pending.dirty)
         self.reservation = Reservation(cluster, timing.reserve_after)
         ledger = quotas.ledger if quotas else None
-        self.placeholders = Placeholders(cluster, pending, self.roster, ledger, forget, timing.gangs_time_out)
+        self.placeholders = Placeholders(
+            cluster, pending, self.registry, ledger, forget, timing.gangs_time_out
+        )
         self._quotas = quotas
         self._cluster = cluster
         self._profiles = profiles
@@ -73,40 +75,42 @@ class Gangs:
         return min(self.reservation.due, incomplete, self.placeholders.next_due())
 
     def needs_tending(self, now: float) -> bool:
-        changed = self._pending.stirred or self.roster.recounted or self.placeholders.retold
+        changed = self._pending.dirty or self.registry.recounted or self.placeholders.retold
         return bool(changed) or now >= self.next_due()
 
     def tend(self, now: float) -> list[Action]:
         """Queues the gangs that have changed, and does what has fallen due."""
-        stirred, actions = self._pending.stirred, list[Action]()
+        dirty, actions = self._pending.dirty, list[Action]()
         self.placeholders.stir_expired(now)
-        while stirred:
-            del stirred[key := next(iter(stirred))]
-            if gang := self.roster.gangs.get(key):
-                actions += self.placeholders.sync(gang, now) if gang.formation else []
+        while dirty:
+            del dirty[key := next(iter(dirty))]
+            if gang := self.registry.gangs.get(key):
+                actions += self.placeholders.sync(gang, now) if gang.task_groups else []
                 actions += self._requeue(gang, now)
         while self._incomplete and self._incomplete[key := next(iter(self._incomplete))] <= now:
             del self._incomplete[key]
-            if (gang := self.roster.gangs.get(key)) and (why := self.obstacle(gang)):
+            if (gang := self.registry.gangs.get(key)) and (why := self.obstacle(gang)):
                 actions += self._tell(gang, WAITING_FOR_GANG, why)
         if self.reservation.due <= now:
             firsts = [group.first for group in self._pending.room.groups.values()]
-            waiting = [self.roster.gangs[each.pod.shape.gang] for each in firsts if each.is_gang]
+            waiting = [self.registry.gangs[each.pod.shape.gang] for each in firsts if each.is_gang]
             self.reservation.review(now, waiting, self._clearing_for)
         actions = [*self.placeholders.screen(actions), *self.placeholders.demands()]
-        return [*actions, *self.roster.announcements()] if self.roster.recounted else actions
+        return [*actions, *self.registry.announcements()] if self.registry.recounted else actions
 
     def forget_empty(self, now: float) -> None:
-        for key in list(self.roster.recounted):
-            gang = self.roster.gangs[key]
+        for key in list(self.registry.recounted):
+            gang = self.registry.gangs[key]
             if not (gang.definition or gang.phases or gang.members):
-                if gang.formation:
+                if gang.task_groups:
                     self.placeholders.sync(gang, now)
-                del self.roster.gangs[key], self.roster.recounted[key]
-                self._pending.stirred.pop(key, None)
+                del self.registry.gangs[key], self.registry.recounted[key]
+                self._pending.dirty.pop(key, None)
 
-    def attempt(self, entry: Entry, decision: Decision, counsel: Counsel | None, now: float) -> None:
-        gang, cluster = self.roster.gangs[entry.pod.shape.gang], self._cluster
+    def attempt(
+        self, entry: QueuedUnit, decision: Decision, counsel: ExtenderResults | None, now: float
+    ) -> None:
+        gang, cluster = self.registry.gangs[entry.pod.shape.gang], self._cluster
         members = self._members(gang)
         repairs = [
             self._commits.repair(each, steps, now)
@@ -116,11 +120,11 @@ class Gangs:
         if repairs or not members or self.obstacle(gang):
             decision.actions = repairs
             self._pending.stop_waiting(entry, now)
-            self._pending.stirred[gang.key] = None
+            self._pending.dirty[gang.key] = None
             return
-        if gang.formation and gang.is_divisible and len(gang.formation.needed) > 1:
+        if gang.task_groups and gang.is_divisible and len(gang.task_groups.needed) > 1:
             real = [each.pod for each in self._candidates(gang) if not each.pod.placeholder]
-            narrow_to_placeable(cluster, self._planner, self._placer, gang.formation, real, self._allows)
+            narrow_to_placeable(cluster, self._planner, self._placer, gang.task_groups, real, self._allows)
         wait, clearing, shortfall = self._request(gang, entry), None, None
         if counsel and not (wait and wait.is_held):
             counsel.survey([each.pod for each in members])
@@ -148,15 +152,15 @@ class Gangs:
         entry.victims = gang.victims
         decision.actions = [*self._park(gang, entry, shortfall, wait, now), *actions]
 
-    def fail(self, entry: Entry, message: str, now: float) -> list[Action]:
+    def fail(self, entry: QueuedUnit, message: str, now: float) -> list[Action]:
         return [
             self._pending.fail(member, message, now)
-            for member in self._members(self.roster.gangs[entry.pod.shape.gang])
+            for member in self._members(self.registry.gangs[entry.pod.shape.gang])
         ]
 
     def probe(self, group: Group, rows: set[int] | None) -> Hints | None:
         """None if the change could help. Any new way to place a gang must use one of the rows."""
-        cluster, gang = self._cluster, self.roster.gangs[group.first.pod.shape.gang]
+        cluster, gang = self._cluster, self.registry.gangs[group.first.pod.shape.gang]
         if gang.is_divisible:
             # What is free does not show the room that its members would take over, and one may be enough.
             return None
@@ -188,7 +192,7 @@ class Gangs:
 
     def was_overlooked(self, group: Group) -> bool:
         with self._cluster.trial():
-            return self._begin(self.roster.gangs[group.first.pod.shape.gang]).place() is not None
+            return self._begin(self.registry.gangs[group.first.pod.shape.gang]).place() is not None
 
     @contextmanager
     def rehearsal(self, gang: Gang) -> Iterator[Rehearsal]:
@@ -198,26 +202,26 @@ class Gangs:
 
     def reserve_at_once(self, key: str, now: float) -> None:
         """To rebuild a reservation that another process keeps."""
-        gang = self.roster.gangs.get(key)
+        gang = self.registry.gangs.get(key)
         if gang is None or not self._members(gang) or self.obstacle(gang):
             return
-        if gang is self.reservation.gang and not self.reservation.is_intact:
+        if self.reservation.gang is gang and not self.reservation.is_intact:
             self.reservation.end(gang, now)
         if self.reservation.gang is None and (cleared := self._clearing_for(gang)):
             self.reservation.begin(gang, cleared, now)
 
     def missing(self, gang: Gang) -> int:
         """How many members must be placed together; 0 if they may go one by one."""
-        if gang.formation:
-            return len(gang.formation.needed)
+        if gang.task_groups:
+            return len(gang.task_groups.needed)
         return max(self._cluster.gangs.minimum(gang.key) - self._standing(gang), 0)
 
-    def _candidates(self, gang: Gang) -> list[Entry]:
+    def _candidates(self, gang: Gang) -> list[QueuedUnit]:
         """Where roles have minimums of their own, surplus members cannot stand in for missing ones."""
-        needed = gang.formation.needed if gang.formation else []
+        needed = gang.task_groups.needed if gang.task_groups else []
         return [self._pending.entries[uid] for uid in needed] or self._members(gang)
 
-    def _request(self, gang: Gang, entry: Entry) -> Wait | None:
+    def _request(self, gang: Gang, entry: QueuedUnit) -> Wait | None:
         if self._quotas is None:
             return None
         at_least = gang.spec.min_resources if gang.spec and not self._standing(gang) else ()
@@ -235,7 +239,7 @@ class Gangs:
             self._quotas.admitted(wait, not missing) if wait and self._quotas else self._candidates(gang)
         )
         rows = {}
-        for uid, placeholder in gang.formation.replaced.items() if gang.formation else ():
+        for uid, placeholder in gang.task_groups.replaced.items() if gang.task_groups else ():
             rows[uid] = self._cluster.placed[placeholder.uid].row
             self._cluster.remove(placeholder.uid)
         pods = [each.pod for each in members]
@@ -252,12 +256,12 @@ class Gangs:
         timeout = self._cluster.gangs.specs[gang.key].timeout
         if timeout is None:
             timeout = self._profiles[units[0][0].pod.shape.scheduler_name].gang_timeout
-        if gang.formation:
+        if gang.task_groups:
             self.placeholders.seated(gang, [seat.pod for seat in units[0]], now)
         real = filter(None, ([seat for seat in unit if not seat.pod.placeholder] for unit in units))
         actions = [action for unit in real for action in self._commits.begin_together(unit, timeout, now)]
         self._rest(gang, now)
-        self._pending.stirred[gang.key] = None
+        self._pending.dirty[gang.key] = None
         return actions
 
     def _keep_time(self, gang: Gang, shortfall: Shortfall | None, now: float) -> None:
@@ -265,7 +269,7 @@ class Gangs:
         if shortfall is None:
             self.reservation.end(gang, now)
             gang.starving_since = None
-            if gang.formation and not gang.formation.placed:
+            if gang.task_groups and not gang.task_groups.placed:
                 self.placeholders.set_clock(gang, None)
             return
         if self.missing(gang) and gang.starving_since is None:
@@ -273,20 +277,20 @@ class Gangs:
         if shortfall.fitting and _clock_is_stopped(gang):
             self.placeholders.set_clock(gang, now)
 
-    def _members(self, gang: Gang) -> list[Entry]:
+    def _members(self, gang: Gang) -> list[QueuedUnit]:
         """Those that wait for a node."""
         entries = (self._pending.entries.get(uid) for uid in gang.members)
-        return [each for each in entries if each and each.place is Place.UNSCHEDULABLE]
+        return [each for each in entries if each and each.place is SubQueue.UNSCHEDULABLE]
 
     def _standing(self, gang: Gang) -> int:
-        return len(self._cluster.gangs.standing(gang.key, self._cluster.doomed))
+        return len(self._cluster.gangs.standing(gang.key, self._cluster.evicting))
 
     def obstacle(self, gang: Gang) -> str:
         """Why the gang cannot be tried yet, if it cannot."""
         if gang.spec is None:
-            if gang.formation:
+            if gang.task_groups:
                 return f"gang {gang.key}: {gang.fault}"
-            missing = gang.fault or self.roster.unreadable or "it does not exist"
+            missing = gang.fault or self.registry.unreadable or "it does not exist"
             return f"gang {gang.key}: waiting for its PodGroup: {missing}"
         minimum = self._cluster.gangs.minimum(gang.key)
         if len(gang.members) < minimum or len(self._members(gang)) + self._standing(gang) < minimum:
@@ -305,7 +309,7 @@ class Gangs:
             members, key=lambda each: (each.pod.shape.priority, each.pod.placeholder, each.since, each.order)
         )
         if gang.entry is None:
-            gang.entry = Entry(lead.pod, lead.since, lead.order, now, is_gang=True)
+            gang.entry = QueuedUnit(lead.pod, lead.since, lead.order, now, is_gang=True)
         entry, failed = gang.entry, max(members, key=lambda each: each.errors)
         self._pending.stop_waiting(entry, now)
         entry.pod, entry.errors = lead.pod, failed.errors
@@ -323,9 +327,9 @@ class Gangs:
             if self._quotas:
                 self._quotas.waits.drop(gang.entry)
         gang.entry, gang.starving_since, gang.victims, gang.samples = None, None, set(), []
-        self.roster.recounted[gang.key] = None
+        self.registry.recounted[gang.key] = None
 
-    def _awaits_victims(self, gang: Gang, nominated: list[Host]) -> bool:
+    def _awaits_victims(self, gang: Gang, nominated: list[NodeInfo]) -> bool:
         if gang is self.reservation.gang or not nominated or not all(host.node for host in nominated):
             return False
         # After a restart, the victims are known only by their conditions.
@@ -349,7 +353,7 @@ class Gangs:
         return self._nominations.nominate(*clearing, now) if clearing else []
 
     def _park(
-        self, gang: Gang, entry: Entry, shortfall: Shortfall | None, wait: Wait | None, now: float
+        self, gang: Gang, entry: QueuedUnit, shortfall: Shortfall | None, wait: Wait | None, now: float
     ) -> list[Action]:
         actions, group = list[Action](), self._pending.room.group_of.get(entry)
         if shortfall is None:
@@ -394,11 +398,13 @@ class Gangs:
         with self._cluster.trial():
             clearing = self._begin(gang).clear(preemption.Rights.in_time(gang.key))
         # With holds of its own, it no longer speaks for alike gangs.
-        self._pending.stirred.update({gang.key: None} if clearing else {})
+        self._pending.dirty.update({gang.key: None} if clearing else {})
         return clearing
 
 
 def _clock_is_stopped(gang: Gang) -> bool:
     """A gang's wait for room is timed from when any member would have found some."""
-    formation = gang.formation
-    return bool(formation and formation.needed and not formation.placed and formation.deadline == math.inf)
+    task_groups = gang.task_groups
+    return bool(
+        task_groups and task_groups.needed and not task_groups.placed and task_groups.deadline == math.inf
+    )

@@ -13,10 +13,9 @@ from msgspec.structs import replace
 
 from berth.dialects.yunikorn.task_groups import blueprint_of, blueprint_text
 from berth.engine.actions import Action, ClearNomination, Fail, Report, ShowDemand
-from berth.engine.entry import Place
-from berth.engine.gangs.gang import Formation, Gang
-from berth.engine.gangs.roster import Roster
-from berth.engine.heap import Heap
+from berth.engine.entry import SubQueue
+from berth.engine.gangs.gang import Gang, TaskGroupState
+from berth.engine.gangs.registry import GangRegistry
 from berth.engine.pending import Pending
 from berth.framework.plugin import UNSCHEDULABLE
 from berth.model import api
@@ -26,6 +25,7 @@ from berth.model.pod import Pod
 from berth.quota.accounts import Application
 from berth.quota.ledger import Ledger
 from berth.state.cluster import Cluster
+from berth.state.heap import Heap
 
 _TIMED_OUT = "ResourceReservationTimeout"
 
@@ -35,7 +35,7 @@ class Placeholders:
         self,
         cluster: Cluster,
         pending: Pending,
-        roster: Roster,
+        registry: GangRegistry,
         ledger: Ledger | None,
         forget: Callable[[str, float], None],
         expire: bool,
@@ -46,7 +46,7 @@ class Placeholders:
         self.retold: dict[str, None] = {}
         self._cluster = cluster
         self._pending = pending
-        self._roster = roster
+        self._roster = registry
         self._ledger = ledger
         self._forget = forget
         self._expire = expire
@@ -56,28 +56,28 @@ class Placeholders:
 
     def observe(self, given: api.Pod, pod: Pod, now: float) -> None:
         gang = self._roster.gangs[pod.shape.gang]
-        formation = gang.formation = gang.formation or Formation()
+        task_groups = gang.task_groups = gang.task_groups or TaskGroupState()
         text = blueprint_text(given.metadata)
-        if text and text != formation.text and self._may_describe(gang, pod):
+        if text and text != task_groups.text and self._may_describe(gang, pod):
             self._drop([each for each in gang.members.values() if each.placeholder], now)
-            if formation.blueprint:
+            if task_groups.blueprint:
                 self._start_over(gang)
-            formation.text, formation.blueprint, gang.fault = text, None, ""
+            task_groups.text, task_groups.blueprint, gang.fault = text, None, ""
             try:
                 blueprint = blueprint_of(given)
-                formation.samples = {
+                task_groups.samples = {
                     role.name: _sample(role.name, each, pod) for role, each in blueprint.roles.items()
                 }
-                formation.blueprint, formation.author = blueprint, pod
+                task_groups.blueprint, task_groups.author = blueprint, pod
             except InputError as error:
                 gang.fault = str(error)
-            self._pending.stirred[gang.key] = None
-        if pod.node_name and not (formation.over or self._cluster.any_leaving([pod.uid])):
-            formation.served[pod.uid] = pod.shape.role
-            if formation.blueprint and len(formation.served) == sum(
-                r.minimum for r in formation.blueprint.roles
+            self._pending.dirty[gang.key] = None
+        if pod.node_name and not (task_groups.over or self._cluster.any_leaving([pod.uid])):
+            task_groups.served[pod.uid] = pod.shape.role
+            if task_groups.blueprint and len(task_groups.served) == sum(
+                r.minimum for r in task_groups.blueprint.roles
             ):
-                self._pending.stirred[gang.key] = None
+                self._pending.dirty[gang.key] = None
         self._specify(gang)
 
     def next_due(self) -> float:
@@ -87,49 +87,53 @@ class Placeholders:
     def stir_expired(self, now: float) -> None:
         while (first := self._deadlines.first()) and first[0][0] <= now:
             self._deadlines.discard(first[1])
-            self._pending.stirred[first[1]] = None
+            self._pending.dirty[first[1]] = None
 
     def set_clock(self, gang: Gang, since: float | None) -> None:
         """None stops it."""
-        assert gang.formation
-        gang.formation.deadline = math.inf
+        assert gang.task_groups
+        gang.task_groups.deadline = math.inf
         self._deadlines.discard(gang.key)
-        if since is not None and gang.formation.blueprint and self._expire:
-            gang.formation.deadline = since + gang.formation.blueprint.timeout
-            self._deadlines.push((gang.formation.deadline,), gang.key)
+        if since is not None and gang.task_groups.blueprint and self._expire:
+            gang.task_groups.deadline = since + gang.task_groups.blueprint.timeout
+            self._deadlines.push((gang.task_groups.deadline,), gang.key)
 
     def sync(self, gang: Gang, now: float) -> list[Action]:
         """Makes and drops placeholders to match the members, and works out which must be placed together."""
-        formation, cluster = gang.formation, self._cluster
-        assert formation
-        formation.needed, formation.replaced, formation.divisible = [], {}, False
+        task_groups, cluster = gang.task_groups, self._cluster
+        assert task_groups
+        task_groups.needed, task_groups.replaced, task_groups.divisible = [], {}, False
         members = [pod for pod in gang.members.values() if not pod.placeholder]
-        standing = [pod for pod in cluster.gangs.standing(gang.key, cluster.doomed) if not pod.placeholder]
+        standing = [pod for pod in cluster.gangs.standing(gang.key, cluster.evicting) if not pod.placeholder]
         waiting = [pod for pod in members if self._waits(pod)]
-        if formation.placed and not standing and cluster.any_leaving(gang.members):
+        if task_groups.placed and not standing and cluster.any_leaving(gang.members):
             # It has been evicted, and will come back as a whole.
             self._start_over(gang)
-        if not formation.placed and cluster.gangs.standing(gang.key, cluster.doomed) and formation.blueprint:
-            formation.placed = True
-            self.set_clock(gang, None if formation.over else min([now, *[pod.started for pod in standing]]))
-        failures = self._time_out(gang, standing, waiting, now) if now >= formation.deadline else []
-        if formation.blueprint and not formation.over and (standing or waiting) and not failures:
+        if (
+            not task_groups.placed
+            and cluster.gangs.standing(gang.key, cluster.evicting)
+            and task_groups.blueprint
+        ):
+            task_groups.placed = True
+            self.set_clock(gang, None if task_groups.over else min([now, *[pod.started for pod in standing]]))
+        failures = self._time_out(gang, standing, waiting, now) if now >= task_groups.deadline else []
+        if task_groups.blueprint and not task_groups.over and (standing or waiting) and not failures:
             self._fill(gang, standing, waiting, now)
         else:
             self._drop([pod for pod in gang.members.values() if pod.placeholder], now)
         if not members:
             self.set_clock(gang, None)
-            gang.formation, gang.fault = None, ""
+            gang.task_groups, gang.fault = None, ""
         self._specify(gang)
         return failures
 
     def seated(self, gang: Gang, pods: Iterable[Pod], now: float) -> None:
         """The gang has been placed."""
-        assert gang.formation
+        assert gang.task_groups
         for pod in pods:
             if pod.placeholder:
                 self._pending.remove(pod.uid, now)
-        self._drop(list(gang.formation.replaced.values()), now)
+        self._drop(list(gang.task_groups.replaced.values()), now)
         self.retold[gang.key] = None
 
     def screen(self, actions: Sequence[Action]) -> Sequence[Action]:
@@ -157,7 +161,7 @@ class Placeholders:
 
     def _demand(self, key: str) -> ShowDemand:
         gang = self._roster.gangs.get(key)
-        if not (gang and gang.formation and gang.formation.blueprint and gang.formation.author):
+        if not (gang and gang.task_groups and gang.task_groups.blueprint and gang.task_groups.author):
             return ShowDemand(key)
         entries = (self._pending.entries.get(uid) for uid in gang.members if uid in self.all)
         marked = [
@@ -165,39 +169,39 @@ class Placeholders:
         ]
         if not marked or not marked[0].reported:
             return ShowDemand(key)
-        counts, templates = Counter(each.pod.shape.role for each in marked), gang.formation.blueprint.roles
+        counts, templates = Counter(each.pod.shape.role for each in marked), gang.task_groups.blueprint.roles
         missing = tuple(
             [(role.name, each, counts[role.name]) for role, each in templates.items() if counts[role.name]]
         )
         members = (pod for pod in gang.members.values() if not pod.placeholder)
-        author = gang.formation.author
+        author = gang.task_groups.author
         owner = author if author.uid in gang.members else next(members, author)
         return ShowDemand(key, missing, marked[0].reported[1], (owner.name, owner.uid))
 
     def _may_describe(self, gang: Gang, pod: Pod) -> bool:
         """Until a member runs, its author may correct a description, and a successor may replace it."""
-        assert gang.formation
-        if not (gang.formation.blueprint and gang.formation.author):
+        assert gang.task_groups
+        if not (gang.task_groups.blueprint and gang.task_groups.author):
             return True
-        standing = self._cluster.gangs.standing(gang.key, self._cluster.doomed)
+        standing = self._cluster.gangs.standing(gang.key, self._cluster.evicting)
         if pod.terminating or not all(each.placeholder for each in standing):
             return False
-        author = gang.members.get(gang.formation.author.uid)
+        author = gang.members.get(gang.task_groups.author.uid)
         return author is None or author.terminating or author.uid == pod.uid
 
     def _waits(self, pod: Pod) -> bool:
         entry = self._pending.entries.get(pod.uid)
-        return entry is not None and entry.place is Place.UNSCHEDULABLE
+        return entry is not None and entry.place is SubQueue.UNSCHEDULABLE
 
     def _fill(self, gang: Gang, standing: list[Pod], waiting: list[Pod], now: float) -> None:
-        formation, cluster = gang.formation, self._cluster
-        assert formation
-        assert formation.blueprint
+        task_groups, cluster = gang.task_groups, self._cluster
+        assert task_groups
+        assert task_groups.blueprint
         # A member that has come and gone has used up its place.
-        filled = Counter((formation.served | {pod.uid: pod.shape.role for pod in standing}).values())
+        filled = Counter((task_groups.served | {pod.uid: pod.shape.role for pod in standing}).values())
         own = [pod for pod in gang.members.values() if pod.placeholder]
         lost = [
-            p for p in own if p.uid in cluster.doomed or ((at := cluster.placed.get(p.uid)) and not at.node)
+            p for p in own if p.uid in cluster.evicting or ((at := cluster.placed.get(p.uid)) and not at.node)
         ]
         self._drop(lost, now)
         seated = _by_role(pod for pod in own if pod.uid in cluster.placed)
@@ -208,7 +212,7 @@ class Placeholders:
             if self._ledger
             else None
         )
-        for role in formation.blueprint.roles:
+        for role in task_groups.blueprint.roles:
             vacant = max(role.minimum - filled[role.name], 0)
             kept, arrived, spare = (
                 seated[role.name][:vacant],
@@ -219,59 +223,63 @@ class Placeholders:
             self._pass_holds_on(spare[wanted:], arrived)
             self._drop(seated[role.name][vacant:] + spare[wanted:], now)
             made = [self._make(gang, role.name, app, now) for _ in range(wanted - len(spare))]
-            formation.replaced |= {pod.uid: each for pod, each in zip(arrived, kept, strict=False)}
-            formation.needed += [pod.uid for pod in (*arrived, *spare[:wanted], *made)]
-        unborn = sum(uid in self.all for uid in formation.needed)
-        formation.divisible = bool(formation.replaced or (standing and 0 < unborn < len(formation.needed)))
-        served = Counter(formation.served.values())
-        if all(served[role.name] >= role.minimum for role in formation.blueprint.roles):
-            formation.over = True
+            task_groups.replaced |= {pod.uid: each for pod, each in zip(arrived, kept, strict=False)}
+            task_groups.needed += [pod.uid for pod in (*arrived, *spare[:wanted], *made)]
+        unborn = sum(uid in self.all for uid in task_groups.needed)
+        task_groups.divisible = bool(
+            task_groups.replaced or (standing and 0 < unborn < len(task_groups.needed))
+        )
+        served = Counter(task_groups.served.values())
+        if all(served[role.name] >= role.minimum for role in task_groups.blueprint.roles):
+            task_groups.over = True
             self.set_clock(gang, None)
 
     def _time_out(self, gang: Gang, standing: list[Pod], waiting: list[Pod], now: float) -> list[Action]:
-        formation = gang.formation
-        assert formation
-        assert formation.blueprint
+        task_groups = gang.task_groups
+        assert task_groups
+        assert task_groups.blueprint
         if not standing and self._cluster.any_leaving(gang.victims):
             # Its room is on the way. To give up now would make their eviction pointless.
             self.set_clock(gang, now)
             return []
         self.set_clock(gang, None)
-        if standing or not formation.blueprint.fails_at_timeout:
+        if standing or not task_groups.blueprint.fails_at_timeout:
             present = Counter(pod.shape.role for pod in standing)
-            formation.over = True
-            formation.dissolved = any(present[role.name] < role.minimum for role in formation.blueprint.roles)
+            task_groups.over = True
+            task_groups.dissolved = any(
+                present[role.name] < role.minimum for role in task_groups.blueprint.roles
+            )
             return []
         self._start_over(gang)
         for pod in waiting:
             self._forget(pod.uid, now)
-        message = f"gang {gang.key} found no room within {formation.blueprint.timeout} seconds"
+        message = f"gang {gang.key} found no room within {task_groups.blueprint.timeout} seconds"
         return [Fail(pod, _TIMED_OUT, message) for pod in waiting]
 
     def _start_over(self, gang: Gang) -> None:
-        formation = gang.formation
-        assert formation
-        formation.placed = formation.over = formation.dissolved = False
-        formation.served = {}
+        task_groups = gang.task_groups
+        assert task_groups
+        task_groups.placed = task_groups.over = task_groups.dissolved = False
+        task_groups.served = {}
         self.set_clock(gang, None)
 
     def _specify(self, gang: Gang) -> None:
-        formation, specs = gang.formation, self._cluster.gangs.specs
-        if formation is None or gang.fault:
+        task_groups, specs = gang.task_groups, self._cluster.gangs.specs
+        if task_groups is None or gang.fault:
             gang.spec = None
             specs.pop(gang.key, None)
         else:
-            roles = formation.blueprint.roles if formation.blueprint and not formation.dissolved else ()
+            roles = task_groups.blueprint.roles if task_groups.blueprint and not task_groups.dissolved else ()
             gang.spec = specs[gang.key] = GangSpec(0, roles=tuple(roles))
 
     def _make(self, gang: Gang, role: str, app: Application | None, now: float) -> Pod:
-        assert gang.formation
+        assert gang.task_groups
         name = f"{gang.key}/{role}/{next(self._numbers)}"
-        pod = self.all[name] = replace(gang.formation.samples[role], uid=name, name=name.partition("/")[2])
+        pod = self.all[name] = replace(gang.task_groups.samples[role], uid=name, name=name.partition("/")[2])
         if self._ledger and app:
             self._ledger.enrol_placeholder(pod, app)
         self._roster.observe(pod)
-        self._pending.move(self._pending.add(pod, now), Place.ACTIVE, now, "PodAdd")
+        self._pending.move(self._pending.add(pod, now), SubQueue.ACTIVE, now, "PodAdd")
         return pod
 
     def _pass_holds_on(self, placeholders: list[Pod], members: list[Pod]) -> None:

@@ -13,7 +13,7 @@ from berth.model.claims import NO_CLAIMS
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
 from berth.state.columns import Ints
-from berth.state.nodes import TOO_MUCH, Host
+from berth.state.nodes import TOO_MUCH, NodeInfo
 from berth.state.steps import Step
 
 #: Backtracking is for gangs up to this size. It makes so many placements, of so many nodes at each choice.
@@ -23,7 +23,7 @@ MAX_BACKTRACKED_MEMBERS, MAX_PLACEMENTS, MAX_BRANCHES = 64, 1024, 8
 @dataclass(slots=True)
 class Seat:
     pod: Pod
-    host: Host
+    host: NodeInfo
     steps: Sequence[Step]
 
 
@@ -91,13 +91,13 @@ class Search:
         ]
         cluster.place(pod, host.name)
         for step in steps:
-            cluster.pledge(step, 1)
+            cluster.assume(step, 1)
         return Seat(pod, host, steps)
 
     def unseat(self, seat: Seat) -> None:
         self._cluster.remove(seat.pod.uid)
         for step in seat.steps:
-            self._cluster.pledge(step, -1)
+            self._cluster.assume(step, -1)
 
     def seat_best(self, pod: Pod, wish: int | None = None) -> Seat | None:
         plan = self.plan(pod)

@@ -11,7 +11,7 @@ from berth.model.gangs import GangSpec
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
 from berth.state.columns import Mask
-from berth.state.news import Happening
+from berth.state.events import EventType
 from berth.state.selection import Selection
 
 #: How many domains are tried, for each label.
@@ -28,7 +28,7 @@ class InDomains(Filter):
         for key, value in self.domains:
             where = f"the gang's {key}, {value}" if value is not None else f"any {key}"
             inside = nodes.table.label(key).among(() if value is None else (value,), nodes.rows)
-            yield Reason(f"node(s) were not in {where}", (Happening.NODE_LABELS,), unresolvable=True), ~inside
+            yield Reason(f"node(s) were not in {where}", (EventType.NODE_LABELS,), unresolvable=True), ~inside
 
 
 def confinements(

@@ -10,8 +10,8 @@ from berth.engine.victims import Evictions
 from berth.model.pod import Pod
 from berth.model.resources import Amounts
 from berth.quota.accounts import Totals
-from berth.quota.laws import Laws, Losses
 from berth.quota.limits import excess
+from berth.quota.reclaim_policy import Losses, ReclaimPolicy
 from berth.state.charges import Charge
 from berth.state.cluster import Cluster
 
@@ -22,7 +22,7 @@ MAX_DEAD_ENDS = 2048
 class LawfulVictims:
     """For use inside a trial."""
 
-    def __init__(self, cluster: Cluster, rights: Rights, laws: Laws, evictions: Evictions) -> None:
+    def __init__(self, cluster: Cluster, rights: Rights, laws: ReclaimPolicy, evictions: Evictions) -> None:
         self._cluster = cluster
         self._gang = rights.gang
         self._laws = laws
@@ -107,7 +107,7 @@ class LawfulVictims:
         for pod in pods:
             if (gang := pod.shape.gang) and not laws.is_leaving(pod):
                 if gang not in surplus:
-                    surplus[gang] = cluster.gangs.surplus(gang, cluster.doomed)
+                    surplus[gang] = cluster.gangs.surplus(gang, cluster.evicting)
                 surplus[gang][pod.shape.role] -= 1
                 vital |= {pod} if surplus[gang][pod.shape.role] < 0 else set()
 

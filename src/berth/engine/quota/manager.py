@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from berth.engine.actions import Report
-from berth.engine.entry import Entry, Place
+from berth.engine.entry import QueuedUnit, SubQueue
 from berth.engine.pending import Pending
 from berth.engine.preemption import Clearing, Rights
 from berth.engine.quota.order import FairOrder
@@ -15,9 +15,9 @@ from berth.model.pod import Pod
 from berth.model.resources import Amounts
 from berth.quota.accounts import Application, Totals, add
 from berth.quota.donors import Donors
-from berth.quota.laws import Laws, fits_guarantee
 from berth.quota.ledger import Ledger
 from berth.quota.limits import excess
+from berth.quota.reclaim_policy import ReclaimPolicy, fits_guarantee
 from berth.state.cluster import Cluster
 from berth.state.nodes import NO_PODS
 
@@ -52,7 +52,7 @@ class Quotas:
         self._fruitless_at = -1
         self._donors = Donors(ledger)
 
-    def application(self, entry: Entry) -> Application | None:
+    def application(self, entry: QueuedUnit) -> Application | None:
         return self.ledger.application_of.get(entry.pod.uid)
 
     def next_due(self) -> float:
@@ -66,12 +66,15 @@ class Quotas:
         self._donors.forget()
         for app in moved:
             for uid in app.pods:
-                if (entry := pending.entries.get(uid)) and entry.place in (Place.ACTIVE, Place.UNSCHEDULABLE):
-                    pending.move(entry, Place.ACTIVE, now, "QueueUpdate")
+                if (entry := pending.entries.get(uid)) and entry.place in (
+                    SubQueue.ACTIVE,
+                    SubQueue.UNSCHEDULABLE,
+                ):
+                    pending.move(entry, SubQueue.ACTIVE, now, "QueueUpdate")
 
     def tend(self, now: float) -> list[Report]:
-        stirred, self.ledger.stirred = self.ledger.stirred, {}
-        for app in stirred:
+        dirty, self.ledger.dirty = self.ledger.dirty, {}
+        for app in dirty:
             self.order.usage_changed(app)
             self.waits.usage_changed(app, now)
             self._donors.usage_changed(app.queue)
@@ -81,8 +84,8 @@ class Quotas:
 
     def request(
         self,
-        entry: Entry,
-        members: list[Entry],
+        entry: QueuedUnit,
+        members: list[QueuedUnit],
         need: int,
         replaced: Sequence[Pod] = (),
         at_least: Amounts = (),
@@ -109,7 +112,7 @@ class Quotas:
         app = self.ledger.application_of.get(pod.uid)
         return app is None or excess(app, pod.shape.requests.amounts) is None
 
-    def admitted(self, wait: Wait, one_by_one: bool) -> list[Entry]:
+    def admitted(self, wait: Wait, one_by_one: bool) -> list[QueuedUnit]:
         """The needed members, and the further ones that quota allows: each alone, or all with them."""
         if one_by_one and not wait.is_held:
             wait.untried = {each for each in wait.further if not self.allows(each.pod)}
@@ -138,18 +141,20 @@ class Quotas:
             wait.remark = self._fruitless[alike]
             return None
 
-        def search(laws: Laws) -> Clearing | None:
+        def search(laws: ReclaimPolicy) -> Clearing | None:
             below = NO_PODS if laws.entitled else priority
             rights = Rights(below, wait.entry.pod.shape.gang, laws=laws, asked=wait.ask)
             found = clear(rights) if self._has_victims(laws) else None
             # The search kept to the laws step by step. Nobody is evicted on its word alone.
             return found if found and laws.permit(found[1]) else None
 
-        laws = Laws(self.ledger, wait.app, priority, wait.total, wait.over, reclaims=True)
+        laws = ReclaimPolicy(self.ledger, wait.app, priority, wait.total, wait.over, reclaims=True)
         found = search(laws)
         wait.remark = _remark(wait, laws, found is not None)
         if found and early and laws.entitled:
-            found = search(Laws(self.ledger, wait.app, priority, wait.total, wait.over, reclaims=False))
+            found = search(
+                ReclaimPolicy(self.ledger, wait.app, priority, wait.total, wait.over, reclaims=False)
+            )
         self._fruitless_at = self._cluster.version
         if alike and not found:
             self._fruitless[alike] = wait.remark
@@ -170,7 +175,7 @@ class Quotas:
                 self._due = min(self._due, ripe_at if now < ripe_at else math.inf)
         return (self.waits.refile if wait.entry.is_gang else self.waits.file)(wait, now)
 
-    def _orders(self, app: Application, members: list[Entry], need: int) -> Iterable[list[Entry]]:
+    def _orders(self, app: Application, members: list[QueuedUnit], need: int) -> Iterable[list[QueuedUnit]]:
         """Nominees first, and then the cheapest first in each limited resource."""
         if need == len(members):
             return [members]
@@ -211,7 +216,7 @@ class Quotas:
         table = self._cluster.nodes
         return bool((table.present & (table.lowest_priority < priority)).any())
 
-    def _has_victims(self, laws: Laws) -> bool:
+    def _has_victims(self, laws: ReclaimPolicy) -> bool:
         strong = bool(laws.entitled or self._outranks_somebody(laws.priority))
         return strong and laws.has_victims(self._donors.current())
 
@@ -245,11 +250,13 @@ class Quotas:
     def _sees_victims(self, wait: Wait) -> bool:
         over, priority = excess(wait.app, wait.ask), wait.priority
         helps = over is None or over.yields_to_evictions
-        return helps and self._has_victims(Laws(self.ledger, wait.app, priority, wait.ask, over, True))
+        return helps and self._has_victims(
+            ReclaimPolicy(self.ledger, wait.app, priority, wait.ask, over, True)
+        )
 
     def _retry(self, group: Group, sees_victims: bool, now: float) -> None:
         for entry in list(group.entries) if group.nominated else [group.scout or group.first]:
-            if entry.place is not Place.UNSCHEDULABLE:
+            if entry.place is not SubQueue.UNSCHEDULABLE:
                 continue
             if entry.victims:
                 # If it still waits once its victims have gone, it must choose again or let go.
@@ -260,11 +267,11 @@ class Quotas:
                 self._pending.queue.retry(entry, now, "VictimsPossible")
 
 
-def _amount_of(resource: str) -> Callable[[Entry], int]:
+def _amount_of(resource: str) -> Callable[[QueuedUnit], int]:
     return lambda entry: entry.pod.shape.requests.amount(resource)
 
 
-def _remark(wait: Wait, laws: Laws, possible: bool) -> str:
+def _remark(wait: Wait, laws: ReclaimPolicy, possible: bool) -> str:
     leaf = wait.app.queue
     if laws.entitled and possible:
         delay = f"{leaf.spec.policy.reclaim_delay:g}s"

@@ -3,15 +3,15 @@
 import math
 from operator import attrgetter
 
-from berth.engine.entry import Entry
-from berth.engine.heap import Heap, Key
+from berth.engine.entry import QueuedUnit
 from berth.quota.accounts import Application, Queue, Totals
-from berth.quota.laws import priority_outside
 from berth.quota.ledger import Ledger
+from berth.quota.reclaim_policy import priority_outside
 from berth.state.cluster import Cluster
+from berth.state.heap import Heap, Key
 
 
-def turn(entry: Entry, app: Application) -> Key:
+def turn(entry: QueuedUnit, app: Application) -> Key:
     """Orders the entries of one leaf, or of one application where those take fair turns."""
     priority, created = entry.pod.shape.priority, entry.pod.created
     age = (app.rank[0], app.order) if app.name else (created, entry.order)
@@ -25,7 +25,7 @@ class _Branch:
 
     __slots__ = ("app", "branches", "depth", "entries", "head", "need", "parent", "priority", "queue")
     #: The entry that would go next.
-    head: Entry
+    head: QueuedUnit
 
     def __init__(self, queue: Queue, parent: "_Branch | None", app: Application | None = None) -> None:
         self.queue = queue
@@ -34,7 +34,7 @@ class _Branch:
         #: Set for the lane of one application.
         self.app = app
         self.branches: Heap[_Branch] = Heap()
-        self.entries: Heap[Entry] = Heap()
+        self.entries: Heap[QueuedUnit] = Heap()
         #: The head's priority, as seen from above.
         self.priority = 0.0
         #: How much of its guarantee it has, up to 1.
@@ -48,20 +48,20 @@ class FairOrder:
         self._roots: Heap[_Branch] = Heap()
         self._queues: dict[Queue, _Branch] = {}
         self._lanes: dict[tuple[Queue, Application | None], _Branch] = {}
-        self._lane_of: dict[Entry, _Branch] = {}
+        self._lane_of: dict[QueuedUnit, _Branch] = {}
         #: Filed only when asked, since an application's queue and age settle as its pods are listed.
-        self._unfiled: dict[Entry, Application] = {}
+        self._unfiled: dict[QueuedUnit, Application] = {}
         self._stale: dict[_Branch, None] = {}
         self._capacity: dict[str, float] = {}
         self._revision = -1
 
-    def takes(self, entry: Entry) -> bool:
+    def takes(self, entry: QueuedUnit) -> bool:
         return entry.pod.uid in self._applications
 
-    def push(self, entry: Entry) -> None:
+    def push(self, entry: QueuedUnit) -> None:
         self._unfiled[entry] = self._applications[entry.pod.uid]
 
-    def discard(self, entry: Entry) -> None:
+    def discard(self, entry: QueuedUnit) -> None:
         self._unfiled.pop(entry, None)
         if lane := self._lane_of.pop(entry, None):
             lane.entries.discard(entry)
@@ -73,7 +73,7 @@ class FairOrder:
             if branch := self._lanes.get((app.queue, app)) or next(nearest, None):
                 self._stale[branch] = None
 
-    def first(self) -> Entry | None:
+    def first(self) -> QueuedUnit | None:
         if len(self._unfiled) == 1 and not self._queues:
             return next(iter(self._unfiled))
         for entry, app in self._unfiled.items():
@@ -153,7 +153,7 @@ def _is_lane(branch: _Branch) -> bool:
     return branch.parent is not None and branch.parent.queue is branch.queue
 
 
-def _need(queue: Queue, head: Entry, inherited: float) -> float:
+def _need(queue: Queue, head: QueuedUnit, inherited: float) -> float:
     """A guarantee gives no precedence to a pod that asks for none of it."""
     guaranteed, requests = queue.bounds.guaranteed, head.pod.shape.requests
     if not guaranteed or not any(requests.amount(name) for name, _ in guaranteed):

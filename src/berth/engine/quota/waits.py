@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from berth.engine.actions import Report
-from berth.engine.entry import Entry, Place
-from berth.engine.heap import Heap
+from berth.engine.entry import QueuedUnit, SubQueue
 from berth.engine.pending import Pending
 from berth.engine.quota.order import turn
 from berth.framework.plugin import UNSCHEDULABLE
@@ -19,6 +18,7 @@ from berth.model.resources import Amounts
 from berth.quota.accounts import Account, Application
 from berth.quota.ledger import Ledger
 from berth.quota.limits import Excess, excess, headroom, overdrawn_by_marks
+from berth.state.heap import Heap
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -32,16 +32,16 @@ _RESTATE_SECONDS = 60
 class Wait:
     """One pod's or gang's dealings with quota."""
 
-    entry: Entry
+    entry: QueuedUnit
     app: Application
     #: Those that are admitted together, and those that may follow one by one.
-    needed: list[Entry] = field(default_factory=list)
-    further: list[Entry] = field(default_factory=list)
+    needed: list[QueuedUnit] = field(default_factory=list)
+    further: list[QueuedUnit] = field(default_factory=list)
     #: What the needed ones take in all, and what they ask beyond the quota that is held for them.
     total: Amounts = ()
     ask: Amounts = ()
     #: Further ones that go one by one, and for which no node was sought since quota forbade them.
-    untried: Set[Entry] = frozenset()
+    untried: Set[QueuedUnit] = frozenset()
     #: As of the last attempt, why it may not be scheduled at all, or the limit that it would pass.
     refusal: str = ""
     over: Excess | None = None
@@ -105,9 +105,9 @@ class _Shelf:
 
 class Waits:
     def __init__(self, ledger: Ledger, pending: Pending) -> None:
-        self.of: dict[Entry, Wait] = {}
+        self.of: dict[QueuedUnit, Wait] = {}
         #: The accounts to look at again, and the lines whose woken wait has had its attempt.
-        self._stirred: dict[Account, None] = {}
+        self._dirty: dict[Account, None] = {}
         self._resumed: dict[_Line, None] = {}
         #: The marks that waits have given up. Most get the same ones again, which changes nothing.
         self._lapsed: dict[Wait, tuple[tuple[Account, ...], list[Amounts]]] = {}
@@ -120,24 +120,24 @@ class Waits:
         #: The lined waits of applications that have yet to start, and whose start changes their line.
         self._starting: dict[Application, dict[Wait, None]] = {}
 
-    def begin(self, entry: Entry, app: Application) -> Wait:
+    def begin(self, entry: QueuedUnit, app: Application) -> Wait:
         """For an attempt, during which the entry has no marks and is in no line."""
         wait = self.of.get(entry) or self.of.setdefault(entry, Wait(entry, app))
         self._release(wait)
         wait.app = app
         return wait
 
-    def drop(self, entry: Entry) -> None:
+    def drop(self, entry: QueuedUnit) -> None:
         if wait := self.of.pop(entry, None):
             self._release(wait)
 
     def stir_all(self) -> None:
-        self._stirred |= dict.fromkeys((*self._lines_at, *self._marked_at))
+        self._dirty |= dict.fromkeys((*self._lines_at, *self._marked_at))
 
     def usage_changed(self, app: Application, now: float) -> None:
         for account in app.limited:
             if account in self._lines_at or account in self._marked_at:
-                self._stirred[account] = None
+                self._dirty[account] = None
         for wait in self._starting.pop(app, ()) if app.size else ():
             self._wake(wait, now)
 
@@ -148,7 +148,7 @@ class Waits:
             return self._tell([*wait.needed, *wait.further], NO_QUEUE, wait.refusal)
         app, marking = wait.app, bool(wait.verdict)
         ask, over = wait.ask, excess(app, wait.ask, marking) if marking else wait.over
-        marked, unmarked = list[Entry](), [*wait.needed, *wait.further]
+        marked, unmarked = list[QueuedUnit](), [*wait.needed, *wait.further]
         if over is None:
             self._mark(wait, ask)
             marked, unmarked = list(wait.needed), []
@@ -185,13 +185,13 @@ class Waits:
     def review(self, now: float) -> list[Report]:
         """Takes back the marks that no longer fit, and hands freed quota to those who wait for it."""
         reports = []
-        while self._lapsed or self._stirred or self._resumed:
+        while self._lapsed or self._dirty or self._resumed:
             if self._lapsed:
                 wait, (accounts, marks) = self._lapsed.popitem()
                 if (accounts, marks) != (wait.marked_on, wait.marks):
-                    self._stirred |= dict.fromkeys(accounts)
-            elif self._stirred:
-                del self._stirred[account := next(iter(self._stirred))]
+                    self._dirty |= dict.fromkeys(accounts)
+            elif self._dirty:
+                del self._dirty[account := next(iter(self._dirty))]
                 while over := overdrawn_by_marks(account):
                     reports += self.refile(self._newest_mark(account, over), now)
                 shelf = self._lines_at.get(account)
@@ -224,10 +224,10 @@ class Waits:
         return reports
 
     def _wake(self, wait: Wait, now: float) -> None:
-        if wait.entry.place is Place.UNSCHEDULABLE:
+        if wait.entry.place is SubQueue.UNSCHEDULABLE:
             self._pending.queue.retry(wait.entry, now, "QuotaFreed")
 
-    def _tell(self, members: list[Entry], reason: str, message: str) -> list[Report]:
+    def _tell(self, members: list[QueuedUnit], reason: str, message: str) -> list[Report]:
         return [self._pending.report(member, reason, message) for member in members if member.place]
 
     def _excuse(self, wait: Wait, ask: Amounts, over: Excess, now: float) -> str:

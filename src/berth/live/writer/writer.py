@@ -171,7 +171,7 @@ class Writer:
         self._refusals.happened(pod=pod.key, err=cause)
 
     def _deliver_once_seen(self, versions: list[tuple[type[ApiObject], int]], outcome: Change) -> None:
-        """The core then reads from the objects what it had been counting as pledged."""
+        """The core then reads from the objects what it had assumed."""
         if versions:
             (kind, version), *others = versions
             self._watchers[kind].once_past(version, partial(self._deliver_once_seen, others, outcome))

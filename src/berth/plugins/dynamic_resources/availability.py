@@ -13,7 +13,7 @@ from berth.state.cluster import Cluster
 from berth.state.columns import Cache, Categories
 from berth.state.devices import SHARED
 from berth.state.inventory import Device, Published, Stock
-from berth.state.nodes import Host
+from berth.state.nodes import NodeInfo
 
 
 class Need(Value):
@@ -82,7 +82,7 @@ class Availability:
                     host.row, Verdict(frozenset(outcome.remarks)) if outcome.assignment is None else None
                 )
 
-    def delegated(self, host: Host) -> dict[str, str]:
+    def delegated(self, host: NodeInfo) -> dict[str, str]:
         """The classes of the extended resources that this node does not count by itself."""
         return {
             each: self._cluster.devices.class_for[each]
@@ -90,7 +90,7 @@ class Availability:
             if not host.allocatable(each)
         }
 
-    def on(self, host: Host) -> tuple[Sequence[Device], Outcome | str]:
+    def on(self, host: NodeInfo) -> tuple[Sequence[Device], Outcome | str]:
         """A node's devices, and the outcome or the error. A claim for extended resources comes last."""
         ledger, visible = self._cluster.devices, self._visible.get(host.row, ())
         if visible not in self._shared_stock:

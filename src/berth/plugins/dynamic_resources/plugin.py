@@ -31,18 +31,18 @@ from berth.plugins.dynamic_resources.availability import Availability, Need, dem
 from berth.plugins.dynamic_resources.extended import extended_requests
 from berth.state.cluster import Cluster
 from berth.state.columns import Cache, Mask
+from berth.state.events import EventType, ObjectChanged, Topic
 from berth.state.inventory import Device
-from berth.state.news import Happening, ObjectChanged, Topic
-from berth.state.nodes import Host
+from berth.state.nodes import NodeInfo
 from berth.state.selection import Selection
 from berth.state.steps import ClearClaimStatus, CreateClaim, ReleaseClaim, ReserveClaim, Step
 
 _WAITING_FOR_CLAIM = "WaitingForClaim"
 _STOCK_CHANGED = (
-    Happening.DEVICES,
-    Happening.DEVICE_CLASSES,
-    Happening.NODE_LABELS,
-    Happening.NODE_ALLOCATABLE,
+    EventType.DEVICES,
+    EventType.DEVICE_CLASSES,
+    EventType.NODE_LABELS,
+    EventType.NODE_ALLOCATABLE,
 )
 
 
@@ -154,7 +154,7 @@ class _Reachable(Filter):
             )
             open_ &= ~away
 
-    def reserve(self, pod: Pod, host: Host) -> Sequence[Step]:
+    def reserve(self, pod: Pod, host: NodeInfo) -> Sequence[Step]:
         return [
             ReserveClaim(claim, pod.uid, allocation, allocates=claim.status.allocation is None)
             for claim, allocation in self.claims
@@ -186,7 +186,7 @@ class _Allocatable(Filter):
             if verdict.error and verdicts.among((verdict,), feasible.rows).any():
                 raise PluginError(f'running "DynamicResources" filter plugin: {verdict.error}')
 
-    def reserve(self, pod: Pod, host: Host) -> Sequence[Step]:
+    def reserve(self, pod: Pod, host: NodeInfo) -> Sequence[Step]:
         devices, outcome = self.availability.on(host)
         assert not isinstance(outcome, str)
         assert outcome.assignment is not None

@@ -6,7 +6,7 @@ from berth.model.base import ApiObject, Value
 from berth.model.selectors import Identity, PodQuery
 
 
-class Happening(Enum):
+class EventType(Enum):
     NODE_ADDED = auto()
     NODE_REMOVED = auto()
     NODE_LABELS = auto()
@@ -45,17 +45,17 @@ class RepellerLeft(Value):
     pod: Identity
 
 
-Topic = Happening | ObjectChanged | PodArrived | PodLeft | RepellerLeft
+Topic = EventType | ObjectChanged | PodArrived | PodLeft | RepellerLeft
 
 
-class News:
+class ClusterEvents:
     """The changes since the waiting pods were last reviewed."""
 
     __slots__ = ("arrived", "left", "objects", "repellers_left", "rows")
 
     def __init__(self) -> None:
         #: Where each thing happened. The set is empty if it was at no node in particular.
-        self.rows: dict[Happening, set[int]] = {}
+        self.rows: dict[EventType, set[int]] = {}
         self.objects: set[ObjectChanged] = set()
         self.arrived: set[Identity] = set()
         self.left: set[Identity] = set()
@@ -64,12 +64,12 @@ class News:
     def __bool__(self) -> bool:
         return bool(self.rows or self.arrived or self.left or self.objects)
 
-    def note(self, happening: Happening, *rows: int) -> None:
-        self.rows.setdefault(happening, set()).update(rows)
+    def note(self, event: EventType, *rows: int) -> None:
+        self.rows.setdefault(event, set()).update(rows)
 
-    def extend(self, other: "News") -> None:
-        for happening, rows in other.rows.items():
-            self.note(happening, *rows)
+    def extend(self, other: "ClusterEvents") -> None:
+        for event, rows in other.rows.items():
+            self.note(event, *rows)
         self.objects |= other.objects
         self.arrived |= other.arrived
         self.left |= other.left

@@ -64,7 +64,7 @@ def priority_outside(queue: Queue, priority: float) -> float:
     return policy.priority_offset + (0 if policy.priority_fence else priority)
 
 
-class Laws:
+class ReclaimPolicy:
     """Holds for one decision. Victims may be removed on trial while it is in use."""
 
     def __init__(

@@ -12,8 +12,8 @@ from berth.model.shape import DEFAULT_SCHEDULER
 from berth.state.cluster import Cluster
 
 
-class Roster:
-    def __init__(self, cluster: Cluster, profiles: Container[str], stirred: dict[str, None]) -> None:
+class GangRegistry:
+    def __init__(self, cluster: Cluster, profiles: Container[str], dirty: dict[str, None]) -> None:
         """The keys of gangs that should be looked at again are added to `stirred`."""
         self.gangs: dict[str, Gang] = {}
         #: The gang of each finished member, by UID.
@@ -24,7 +24,7 @@ class Roster:
         self._gang_of: dict[str, str] = {}
         self._ledger = cluster.gangs
         self._profiles = profiles
-        self._stirred = stirred
+        self._dirty = dirty
 
     def define(self, key: str, definition: GangDefinition | None) -> None:
         gang = self._gang(key)
@@ -43,12 +43,12 @@ class Roster:
         except InputError as error:
             gang.fault = str(error)
         if (gang.spec, gang.fault) != before:
-            self._stirred[key] = None
+            self._dirty[key] = None
 
     def set_unreadable(self, why: str) -> None:
         if why != self.unreadable:
             self.unreadable = why
-            self._stirred.update(dict.fromkeys(self.gangs))
+            self._dirty.update(dict.fromkeys(self.gangs))
 
     def observe(self, pod: Pod) -> None:
         if self._gang_of.get(pod.uid, pod.shape.gang) != pod.shape.gang:
@@ -65,7 +65,7 @@ class Roster:
             or old.shape is not pod.shape
             or (old.gates, old.terminating) != (pod.gates, pod.terminating)
         ):
-            self._stirred[gang.key] = None
+            self._dirty[gang.key] = None
 
     def forget(self, uid: str) -> None:
         if key := self._gang_of.pop(uid, None):
@@ -73,7 +73,7 @@ class Roster:
             del gang.members[uid]
             if uid not in self.finished:
                 gang.set_phase(uid, None)
-            self._stirred[key] = None
+            self._dirty[key] = None
 
     def finish(self, uid: str, member: FinishedMember | None) -> None:
         """None once the finished pod is deleted."""
@@ -108,7 +108,7 @@ class Roster:
         self._ledger.succeeded.pop(key, None)
         if succeeded := gang.in_phase["Succeeded"]:
             self._ledger.succeeded[key] = succeeded
-        self._stirred[key] = None
+        self._dirty[key] = None
 
     def _gang(self, key: str) -> Gang:
         self.recounted[key] = None
