@@ -112,8 +112,8 @@ def turns_at_quota(count):
 
     def work():
         for job in itertools.islice(jobs, STREAM):
-            core.scheduler.apply(Updated(decode(job)), core.now)
-            core.scheduler.apply(Deleted(api.Pod, next(iter(core.cluster.placed))), core.now)
+            core.translator.apply(Updated(decode(job)), core.now)
+            core.translator.apply(Deleted(api.Pod, next(iter(core.cluster.placed))), core.now)
             to_rest(core)
             assert len(core.cluster.placed) == 100
 

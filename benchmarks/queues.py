@@ -15,13 +15,13 @@ def backlog(core, pods):
 
     def work():
         for pod in stream:
-            core.scheduler.apply(Updated(pod), core.now)
+            core.translator.apply(Updated(pod), core.now)
         to_rest(core)
 
     seconds = seconds_for(work)
     assert len(core.cluster.placed) == len(stream)
     for pod in stream:
-        core.scheduler.apply(Deleted(api.Pod, pod.key), core.now)
+        core.translator.apply(Deleted(api.Pod, pod.key), core.now)
     return seconds
 
 

@@ -39,15 +39,15 @@ def churn(core: Core, pods, alive=100):
 
     def work():
         for index, pod in enumerate(stream):
-            core.scheduler.apply(Updated(pod), core.now)
+            core.translator.apply(Updated(pod), core.now)
             if index >= alive:
-                core.scheduler.apply(Deleted(api.Pod, stream[index - alive].key), core.now)
+                core.translator.apply(Deleted(api.Pod, stream[index - alive].key), core.now)
             to_rest(core)
             assert pod.key in core.cluster.placed
 
     seconds = seconds_for(work)
     for pod in stream[-alive:]:
-        core.scheduler.apply(Deleted(api.Pod, pod.key), core.now)
+        core.translator.apply(Deleted(api.Pod, pod.key), core.now)
     return seconds
 
 

@@ -11,8 +11,9 @@ from berth.engine.changes import BindFailed, Prepared
 from berth.state import steps
 from tests.support import claims as c
 from tests.support import objects as o
-from tests.support.core import Core, check_invariants
+from tests.support.core import Core
 from tests.support.generate_claims import NODES, ClaimGenerator
+from tests.support.invariants import check_invariants
 
 PVC, PV, CLAIM = "PersistentVolumeClaim", "PersistentVolume", "ResourceClaim"
 
@@ -216,8 +217,8 @@ def test_nothing_is_given_twice_and_live_state_equals_rebuilt_state(seed):
         for _ in range(150):
             history.play()
         history.settle()
-        check_invariants(core.scheduler)
-        assert not any(map(core.scheduler.judge.was_overlooked, core.scheduler.pending.room.groups.values()))
+        check_invariants(core)
+        assert not core.overlooked()
         rebuilt = Core(*history.truth.values())
         assert core.cluster.devices.taken == rebuilt.cluster.devices.taken
         for pod in history.of("Pod"):

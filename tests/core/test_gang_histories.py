@@ -5,13 +5,14 @@ from collections import Counter
 import pytest
 
 from berth.engine.actions import Bind, Evict
-from berth.engine.entry import SubQueue
+from berth.engine.queue.queued_unit import SubQueue
 from berth.model.gangs import TOPOLOGY_PREFERRED, TOPOLOGY_REQUIRED
 from tests.support import objects as o
 from tests.support import reference as r
-from tests.support.core import Core, check_invariants
+from tests.support.core import Core
 from tests.support.generate import Generator
 from tests.support.history import History
+from tests.support.invariants import check_invariants
 
 
 def as_member(pod, gang, name):
@@ -98,43 +99,40 @@ class GangHistory(History):
 @pytest.mark.parametrize("seed", range(40))
 def test_gangs_are_placed_and_evicted_whole_and_no_hint_is_missing(seed):
     history = GangHistory(seed)
-    core, gangs = history.core, history.core.scheduler.gangs
+    core = history.core
     for _ in range(20):
         for _ in range(history.dice.randint(1, 12)):
             history.play()
         core.now += history.dice.choice([0, 0, 0, 200])
         assert history.decide(1000), "the core does not come to rest"
-        check_invariants(core.scheduler)
-        for group in list(core.scheduler.pending.room.groups.values()):
-            # A gang that has evicted waits for its victims, rather than try again as each one goes.
-            gang = gangs.registry.gangs[group.first.pod.shape.gang] if group.first.is_gang else None
-            if group.scout is None and not (gang and gang.victims):
-                assert not (gangs if gang else core.scheduler.judge).was_overlooked(group)
+        check_invariants(core)
+        # A gang that has evicted waits for its victims, rather than try again as each one goes.
+        assert all(each.is_gang and each in core.pending.awaiting_victims for each in core.overlooked())
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_at_rest_gangs_hold_nothing_cost_nothing_and_leave_nothing_behind(seed):
     history = GangHistory(seed)
-    core, scheduler = history.core, history.core.scheduler
-    scheduler.gangs.reservation.after = float("inf")
+    core = history.core
+    core.scheduler.stop_reserving(core.now)
     for _ in range(150):
         history.play()
     history.come_to_rest()
     assert not core.cluster.holds
-    for entry in scheduler.pending.entries.values():
-        if entry.pod.shape.gang and entry.place is SubQueue.UNSCHEDULABLE:
-            tried = scheduler.gangs.registry.gangs[entry.pod.shape.gang].entry is not None
+    for entry in core.pending.pods.values():
+        if entry.pod.shape.gang and entry.sub_queue is SubQueue.UNSCHEDULABLE:
+            tried = entry.pod.shape.gang in core.pending.gangs
             assert core.reasons[entry.pod.name] == ("Unschedulable" if tried else "WaitingForGang")
 
     core.wait(700)
-    attempts = {uid: each.attempts for uid, each in scheduler.pending.entries.items() if each.pod.shape.gang}
+    attempts = {uid: each.attempts for uid, each in core.pending.pods.items() if each.pod.shape.gang}
     core.wait(2000)
-    assert {uid: scheduler.pending.entries[uid].attempts for uid in attempts} == attempts
+    assert {uid: core.pending.pods[uid].attempts for uid in attempts} == attempts
 
     for kind, name in list(core.objects):
         core.delete(kind, name)
     core.wait(2)
-    kept = [core.cluster.nodes.by_name, scheduler.pending.room.groups, scheduler.gangs.registry.gangs]
+    kept = [core.cluster.nodes.by_name, core.pending.unschedulable.classes, core.gangs.registry.gangs]
     assert not any([*kept, core.cluster.gangs.specs, core.cluster.gangs.placed])
 
 

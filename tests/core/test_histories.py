@@ -1,10 +1,14 @@
 """Properties that hold over random histories of changes, late outcomes and failures."""
 
+from functools import partial
+
 import pytest
 
+from berth.state.assignments import Hold, Purpose
 from tests.support import objects as o
-from tests.support.core import Core, check_invariants
+from tests.support.core import Core
 from tests.support.history import History
+from tests.support.invariants import check_invariants
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -15,13 +19,13 @@ def test_no_hint_is_missing_and_no_pod_is_misplaced(seed):
         for _ in range(history.dice.randint(1, 16)):
             history.play()
         assert history.decide(1000), "the core does not come to rest"
-        check_invariants(core.scheduler)
+        check_invariants(core)
         # A sweep retries everything and so repairs any damage; only some rounds end with one.
-        assert not any(map(core.scheduler.judge.was_overlooked, core.scheduler.pending.room.groups.values()))
+        assert not core.overlooked()
         if history.dice.random() < 0.1:
             core.now += 331
             assert history.decide(1000)
-    assert core.scheduler.pending.rescued == 0
+    assert core.view.counters.rescued == 0
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -33,14 +37,14 @@ def test_at_rest_no_waiting_pod_fits_and_nothing_is_left_behind(seed):
     history.come_to_rest()
     snapshot = history.as_placed()
     assert not core.cluster.holds
-    for name in core.scheduler.pending.entries:
+    for name in core.pending.pods:
         assert all(snapshot.reasons(core.objects["Pod", name], node) for node in snapshot.nodes.values())
 
     for kind, name in list(core.objects):
         core.delete(kind, name)
     core.run()
     assert not core.cluster.nodes.by_name
-    assert not core.scheduler.pending.room.groups
+    assert not core.pending.unschedulable.classes
 
 
 def test_the_sweep_counts_a_pod_whose_hint_was_lost():
@@ -51,7 +55,7 @@ def test_the_sweep_counts_a_pod_whose_hint_was_lost():
     assert core.bindings() == {}
     core.now += 331
     assert core.bindings() == {"second": "n"}
-    assert core.scheduler.pending.rescued == 1
+    assert core.view.counters.rescued == 1
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -68,10 +72,12 @@ def test_an_undone_trial_leaves_no_trace(seed):
             pod = host.pods[uid]
             with cluster.trial() as inner:
                 cluster.remove(uid)
-                dice.choice([cluster.place, cluster.hold])(pod, f"n{dice.randint(0, 7)}")
+                dice.choice([cluster.place, partial(cluster.hold, hold=Hold(Purpose.NOMINATION))])(
+                    pod, f"n{dice.randint(0, 7)}"
+                )
                 if dice.random() < 0.7:
                     inner.keep()
             core.scores(dice.choice(probes))
     assert [core.scores(pod) for pod in probes] == before
     assert not cluster.events
-    check_invariants(core.scheduler)
+    check_invariants(core)

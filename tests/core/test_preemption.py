@@ -4,7 +4,7 @@ import pytest
 
 from berth.engine.actions import ClearNomination, Report
 from berth.engine.changes import EvictionEnded
-from berth.engine.prospects import Prospects
+from berth.engine.preemption.candidates import CandidateCache
 from tests.support import objects as o
 from tests.support.core import Core
 
@@ -178,6 +178,6 @@ def test_alike_preemptors_choose_as_each_would_with_a_search_of_its_own(seed, mo
         return chosen
 
     shared = victims()
-    monkeypatch.setattr(Prospects, "best", lambda *_: None)
+    monkeypatch.setattr(CandidateCache, "shared", lambda *_: None)
     assert shared == victims()
     assert sum(map(len, shared)) > 5

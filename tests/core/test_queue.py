@@ -2,7 +2,7 @@ import pytest
 
 from berth.engine.actions import Report, SkipDeleting
 from berth.engine.changes import BindFailed, Listed
-from berth.engine.entry import SubQueue
+from berth.engine.queue.queued_unit import SubQueue
 from berth.model import api
 from berth.plugins.node_ports import NodePorts
 from tests.support import objects as o
@@ -22,7 +22,7 @@ def test_a_gated_pod_waits_untried_until_its_last_gate_is_removed():
     core = Core(o.node("n"), o.pod("p", schedulingGates=[{"name": "a"}, {"name": "b"}]))
     core.edit("Pod", "p", spec={"schedulingGates": [{"name": "a"}]})
     assert core.run() == []
-    assert core.scheduler.pending.queue.sizes[SubQueue.GATED] == 1
+    assert core.pending.queue.sizes[SubQueue.GATED] == 1
     core.edit("Pod", "p", spec={"schedulingGates": []})
     assert core.bindings() == {"p": "n"}
 

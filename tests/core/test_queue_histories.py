@@ -78,7 +78,7 @@ class QueueHistory(History):
         """A placeholder's is made up, like its gang's executors or driver."""
         if not pod.placeholder:
             return self.core.objects["Pod", pod.name]
-        ledger = self.core.scheduler.quotas.ledger
+        ledger = self.core.ledger
         app = ledger.application_of[pod.uid]
         return q.pod(pod.name, app.queue.path[5:], str(pod.shape.requests.amount("cpu") // 1000), app.name)
 
@@ -106,13 +106,13 @@ class QueueHistory(History):
 
     def check_at_rest(self):
         core, placed = self.core, list(self.placed().values())
-        ledger, pending = core.scheduler.quotas.ledger, core.scheduler.pending
+        ledger, pending = core.ledger, core.pending
         for path in list(self.quotas.queues)[1:]:
             used = ledger.tree.queues[path].used
             counted = Counter({rq.CPU: used.get("cpu", 0) / 1000, o.GPU: used.get(o.GPU, 0)})
             assert counted == self.quotas.usage(path, placed)
-        waiting = [entry for entry in pending.entries.values() if entry.place and entry.reported]
-        marked = [each for each in waiting if each.reported[0] == "Unschedulable"]
+        waiting = [entry for entry in pending.pods.values() if entry.sub_queue and entry.reason]
+        marked = [each for each in waiting if each.reason.condition == "Unschedulable"]
         for entry in marked:
             others = placed + [self.manifest(each.pod) for each in marked if each is not entry]
             assert self.replaces(entry) or not self.quotas.passed(self.manifest(entry.pod), others)
@@ -123,12 +123,11 @@ class QueueHistory(History):
                 assert self.quotas.passed(self.manifest(entry.pod), placed) or not self.has_node(entry.pod)
 
     def replaces(self, entry):
-        gang = self.core.scheduler.gangs.registry.gangs.get(entry.pod.shape.gang)
-        return bool(gang and gang.replaced)
+        gang = self.core.gangs.registry.gangs.get(entry.pod.shape.gang)
+        return bool(gang and gang.task_groups and gang.task_groups.replaced)
 
     def has_node(self, pod):
-        scheduler = self.core.scheduler
-        return len(scheduler.placer.feasible(pod, scheduler.planner.plan(pod.shape))) > 0
+        return len(self.core.view.feasible(pod)) > 0
 
     def come_to_rest(self):
         for _ in range(3):
@@ -146,12 +145,14 @@ def test_limits_hold_marks_fit_and_usage_equals_a_recount(seed):
             history.play()
         history.come_to_rest()
         history.check_at_rest()
-    core, quotas = history.core, history.core.scheduler.quotas
+    core = history.core
     for kind, name in list(core.objects):
         core.delete(kind, name)
     core.wait(2)
-    assert not any([quotas.ledger.applications, quotas.waits.of, core.cluster.placed, core.cluster.holds])
-    assert not any(each.used or each.marked or each.leaving for each in quotas.ledger.tree.queues.values())
+    assert not any(
+        [core.ledger.applications, core.pending.backlog.filings, core.cluster.placed, core.cluster.holds]
+    )
+    assert not any(each.used or each.marked or each.leaving for each in core.ledger.tree.queues.values())
     assert not any(core.demands.values())
 
 
@@ -190,7 +191,7 @@ def test_a_guarantee_is_reached_whenever_it_lawfully_can_be_and_then_evictions_s
                 f"seed {seed}: {asker['metadata']}"
             )
         attempts = core.attempts
-        assert (core.wait(200), core.attempts, core.scheduler.pending.rescued) == ([], attempts, 0), (
+        assert (core.wait(200), core.attempts, core.view.counters.rescued) == ([], attempts, 0), (
             f"seed {seed}"
         )
     assert evictions > 20

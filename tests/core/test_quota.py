@@ -3,9 +3,9 @@
 import pytest
 
 from berth.engine.changes import QueuesUnavailable
-from berth.engine.queue import Timing
-from berth.engine.quota import waits
 from berth.engine.scheduler import Scheduler
+from berth.engine.timing import Timing
+from berth.quota import backlog
 from berth.quota.ledger import Ledger
 from berth.quota.limits import excess
 from berth.quota.survey import survey, unsigned_warning
@@ -17,11 +17,11 @@ BIG = o.node("big", "100", "400Gi", extra={o.GPU: "8"})
 
 
 def usage(core, resource="cpu"):
-    return {each.path: each.used[resource] for each in survey(core.scheduler.quotas.ledger) if each.used}
+    return {each.path: each.used[resource] for each in survey(core.ledger) if each.used}
 
 
 def leaf_of(core, name):
-    return core.scheduler.quotas.ledger.application_of[name].queue.path
+    return core.ledger.application_of[name].queue.path
 
 
 def settled(*objects, **options):
@@ -143,9 +143,9 @@ def test_user_limits_are_each_users_own_and_group_limits_are_shared_over_the_sub
     counts = {user: len(core.bound(user)) for user in users}
     assert [counts["ann"], counts["bob"], counts["cy"], counts["dee"] + counts["eve"]] == [3, 2, 2, 1]
     assert "the limit of group dev in queue root.p" in core.messages["eveb1"]
-    assert unsigned_warning(core.scheduler.quotas.ledger) == ""
+    assert unsigned_warning(core.ledger) == ""
     core.add(q.pod("anonymous", "p.a"))
-    assert "1 pod(s) name no user" in unsigned_warning(core.scheduler.quotas.ledger)
+    assert "1 pod(s) name no user" in unsigned_warning(core.ledger)
 
 
 def test_the_cluster_itself_needs_no_queue_and_is_not_counted():
@@ -160,7 +160,7 @@ def test_the_cluster_itself_needs_no_queue_and_is_not_counted():
 
 def test_pods_wait_until_there_is_a_configuration_and_say_why():
     core = Core()
-    core.scheduler = Scheduler(core.scheduler.profiles.values(), Timing(), 0, ledger=Ledger([]))
+    core.use(Scheduler(core.view.profiles.values(), Timing(), 0, ledger=Ledger([])))
     core.add(BIG, q.pod("p", "a"), q.pod("old", "a", nodeName="big"))
     core.apply(QueuesUnavailable("no ConfigMap"))
     assert (core.bindings(), core.messages) == ({}, {"p": "no ConfigMap"})
@@ -248,7 +248,7 @@ def test_created_queues_take_the_template_and_the_namespaces_annotations_and_the
     assert (core.bindings(), usage(core)["root.teams.default"]) == ({}, 3000)
     for index in range(4):
         core.delete("Pod", f"p{index}")
-    assert list(core.scheduler.quotas.ledger.tree.queues) == ["root"]
+    assert list(core.ledger.tree.queues) == ["root"]
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -276,10 +276,10 @@ def test_a_removed_queue_drains():
     core.settle()
     assert core.bound().keys() == {"named", "plain", "more", "p.b0", "p.b1"}
     assert core.reasons["new"] == core.reasons["plain2"] == "NoQueue"
-    assert [each.path for each in survey(core.scheduler.quotas.ledger) if each.draining] == ["root.p.a"]
+    assert [each.path for each in survey(core.ledger) if each.draining] == ["root.p.a"]
     for name in ("named", "plain", "more"):
         core.delete("Pod", name)
-    assert "root.p.a" not in core.scheduler.quotas.ledger.tree.queues
+    assert "root.p.a" not in core.ledger.tree.queues
 
 
 def test_running_pods_that_no_rule_places_still_count():
@@ -348,7 +348,7 @@ def test_freed_quota_is_checked_a_few_times_for_each_distinct_pod_that_waits(mon
     core = Core(o.node("n", "99"), *pods, queues=q.tree(q.queue("a", most=1)))
     core.settle()
     checks = []
-    monkeypatch.setattr(waits, "excess", lambda *given: checks.append(given) or excess(*given))
+    monkeypatch.setattr(backlog, "excess", lambda *given: checks.append(given) or excess(*given))
     core.delete("Pod", "w0")
     assert core.bindings() == {"w1": "n"}
     assert len(checks) < 5 * len(pods)

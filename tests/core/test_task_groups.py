@@ -20,7 +20,7 @@ def test_room_is_held_until_the_members_come(queues):
     for executor in q.executors(3):
         core.add(executor)
         assert core.bindings().keys() == {executor["metadata"]["name"]}
-    assert core.scheduler.gangs.placeholders.all == {}
+    assert core.gangs.placeholders.all == {}
 
 
 def test_quota_is_held_too_and_a_member_needs_none_beyond_its_placeholders():
@@ -65,8 +65,8 @@ def test_demand_is_withdrawn_when_quota_runs_out_or_the_gang_goes():
         change()
         core.run()
         assert core.demands[KEY] == shown
-    assert not core.scheduler.gangs.registry.gangs
-    assert not core.scheduler.quotas.ledger.applications
+    assert not core.gangs.registry.gangs
+    assert not core.ledger.applications
 
 
 def test_surplus_of_one_group_does_not_stand_in_for_another():
@@ -198,7 +198,7 @@ def test_a_member_that_fits_nowhere_does_not_hold_up_those_whose_room_is_held():
     core.add(q.task("odd", "spark", "executor", "2", nodeSelector={"no": "such"}), *q.executors(2))
     core.settle()
     assert core.bound().keys() == {"spark-driver", "spark-exec0", "spark-exec1"}
-    assert len(core.scheduler.gangs.placeholders.all) == 1
+    assert len(core.gangs.placeholders.all) == 1
 
 
 def test_after_a_restart_a_member_does_not_wait_for_placeholders_of_members_that_have_finished():
@@ -218,7 +218,7 @@ def test_a_description_is_corrected_by_its_author_alone_and_only_until_a_member_
     assert core.bindings().keys() == {"spark-driver", "other"}
     core.add(q.driver(executors=30, nodeName="n"))
     core.settle()
-    assert len(core.scheduler.gangs.placeholders.all) == 1
+    assert len(core.gangs.placeholders.all) == 1
 
 
 def test_an_application_that_is_submitted_again_while_its_old_pods_leave_has_its_new_description():

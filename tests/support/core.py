@@ -1,26 +1,24 @@
 """Drives the core by hand, and checks its invariants after every run."""
 
 import copy
-from collections import Counter
 
 import msgspec
-import numpy as np
 
 from berth.config.schema import Configuration
 from berth.config.settings import settings_from
 from berth.dialects.coscheduling import FINISHED_MEMBERS, POD_GROUPS
+from berth.dialects.translator import Translator
 from berth.dialects.yunikorn.metadata import PRIORITY_CLASSES
 from berth.engine.actions import Bind, Evict, Fail, Prepare, Report, ShowDemand
 from berth.engine.changes import Deleted, EvictionEnded, QueuesConfigured, Updated
-from berth.engine.entry import SubQueue
-from berth.engine.queue import Timing
 from berth.engine.scheduler import Scheduler
+from berth.engine.timing import Timing
 from berth.model.documents import convert_strictly
 from berth.model.kinds import KINDS
 from berth.model.pod import Pod
 from berth.quota.ledger import Ledger
-from berth.state.nodes import TOO_MUCH
 from tests.support import queues as q
+from tests.support.invariants import check_invariants
 
 TYPES = {kind.name: kind.type for kind in (*KINDS, POD_GROUPS, FINISHED_MEMBERS, PRIORITY_CLASSES)}
 
@@ -36,10 +34,7 @@ def decode(manifest):
 class Core:
     def __init__(self, *objects, seed=0, queues=None, **config):
         profiles = settings_from(convert_strictly(config, Configuration)).profiles
-        self.scheduler = Scheduler(
-            profiles, Timing(), seed, ledger=Ledger(["kube-system"]) if queues else None
-        )
-        self.cluster = self.scheduler.cluster
+        self.use(Scheduler(profiles, Timing(), seed, ledger=Ledger(["kube-system"]) if queues else None))
         self.now = 1000.0
         self.attempts = 0
         #: The last version given of each object, by kind and name.
@@ -54,6 +49,16 @@ class Core:
             self.configure(queues)
         self.add(*objects)
 
+    def use(self, scheduler):
+        self.scheduler, self.translator, self.view = scheduler, Translator(scheduler), scheduler.view
+        self.cluster, self.ledger = self.view.cluster, self.view.ledger
+        self.pending, self.gangs = scheduler._pending, scheduler._gangs
+
+    def overlooked(self):
+        """The parked pods and gangs that could move, but that nothing has woken."""
+        probes, classes = self.scheduler._wakeups.probes, list(self.pending.unschedulable.classes.values())
+        return [each.first for each in classes if not each.representative and probes.was_overlooked(each)]
+
     def configure(self, queues):
         self.apply(QueuesConfigured(q.parsed(queues)))
 
@@ -63,7 +68,7 @@ class Core:
         return {name for name in waiting if self.reasons.get(name) == "Unschedulable"}
 
     def apply(self, change):
-        return self._note(list(self.scheduler.apply(change, self.now)))
+        return self._note(list(self.translator.apply(change, self.now)))
 
     def _note(self, actions):
         for each in actions:
@@ -108,7 +113,7 @@ class Core:
         while decision := self.step():
             actions += decision.actions
             assert len(actions) < 100_000, "the core does not come to rest"
-        check_invariants(self.scheduler)
+        check_invariants(self)
         return actions
 
     def bindings(self):
@@ -159,9 +164,8 @@ class Core:
     def scores(self, manifest):
         """The total score of each feasible node, for a pod that is not added."""
         pod = Pod.of(decode(manifest))
-        plan = self.scheduler.planner.plan(pod.shape)
-        rows = self.scheduler.placer.feasible(pod, plan)
-        scores = self.scheduler.placer.scores(plan, rows) if len(rows) else []
+        rows = self.view.feasible(pod)
+        scores = self.view.scores(pod, rows) if len(rows) else []
         return {
             self.cluster.nodes.hosts[row].name: int(score) for row, score in zip(rows, scores, strict=True)
         }
@@ -173,32 +177,3 @@ class Core:
 def relative(scores):
     """Without the constant that a plugin adds when it rates every node alike."""
     return {node: score - min(scores.values()) for node, score in scores.items()}
-
-
-def check_invariants(scheduler):
-    cluster, table, pending = scheduler.cluster, scheduler.cluster.nodes, scheduler.pending
-    hosts = list(table.by_name.values())
-    assert cluster.placed == {uid: host for host in hosts for uid in host.pods}
-    assert cluster.holds == {uid: host for host in hosts for uid in host.held}
-    assert not cluster.placed.keys() & cluster.holds.keys()
-    assert scheduler.cluster.evicting <= cluster.placed.keys()
-    assert set(np.flatnonzero(table.present)) == {host.row for host in hosts if host.node}
-    for host in hosts:
-        assert host.node or host.pods or host.held
-        used = Counter()
-        for pod in host.pods.values():
-            used.update(dict(pod.shape.requests.amounts))
-        assert host.requested == used
-        for resource, amount in host.node.allocatable.items() if host.node else ():
-            assert table.resource(resource).free[host.row] == max(
-                -TOO_MUCH, min(amount - used[resource], TOO_MUCH - 1)
-            )
-    places = Counter(entry.place for entry in pending.entries.values())
-    assert pending.queue.sizes == {place: places[place] for place in SubQueue}
-    for uid, entry in pending.entries.items():
-        assert (entry.place is None) == (uid in cluster.placed)
-        assert (
-            entry.place is not SubQueue.UNSCHEDULABLE
-            or entry in pending.room.group_of
-            or entry.pod.shape.gang
-        )

@@ -18,10 +18,11 @@ import msgspec
 from berth.cli import flags, inputs, queue_flags
 from berth.cli.terminal import note, printable
 from berth.config.settings import load_settings
+from berth.dialects.translator import Translator
 from berth.dialects.yunikorn.config import load_queues, queues_in
 from berth.engine.changes import QueuesConfigured, Updated
-from berth.engine.queue import Timing
 from berth.engine.scheduler import Scheduler
+from berth.engine.timing import Timing
 from berth.model import api
 from berth.model.api import ConfigMap
 from berth.model.base import InputError
@@ -111,7 +112,7 @@ def _from_cluster(args: argparse.Namespace) -> Ledger:
         raise InputError(f"ConfigMap {key} does not exist; give --queues or --queues-configmap")
     ledger = Ledger(queue_flags.exempt_namespaces(args))
     profiles = load_settings(None, args.scheduler_name or _SCHEDULERS).profiles
-    scheduler = Scheduler(profiles, Timing(), 0, ledger=ledger)
+    scheduler = Translator(Scheduler(profiles, Timing(), 0, ledger=ledger))
     scheduler.apply(QueuesConfigured(config), 0)
     for found in read_cluster(target, [KIND_OF[api.Namespace], PODS]).objects:
         try:

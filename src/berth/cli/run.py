@@ -21,7 +21,7 @@ from berth.config.extenders import without_secrets
 from berth.config.schema import API_VERSION, KIND, ClientConnection, Configuration, LeaderElection
 from berth.config.settings import Settings, load_settings
 from berth.dialects.yunikorn.config import load_queues
-from berth.engine.queue import Timing
+from berth.engine.timing import Timing
 from berth.model.base import InputError
 
 

@@ -159,7 +159,7 @@ def _run(replay: Replay) -> None:
         with progress("Replaying", replay.pods) as advance:
             replay.run(lambda: advance(replay.arrived))
     else:
-        with progress("Scheduling", len(simulation.scheduler.pending.entries)) as advance:
+        with progress("Scheduling", simulation.view.unbound) as advance:
             simulation.on_decision = lambda: advance(simulation.decisions)
             replay.run()
     if simulation.ledger and (warning := unsigned_warning(simulation.ledger)):

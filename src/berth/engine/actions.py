@@ -10,8 +10,6 @@ from berth.model.gangs import GangDefinition, Headcount
 from berth.model.pod import Pod
 from berth.state.steps import Step
 
-SCHEDULER_ERROR = "SchedulerError"
-
 
 @dataclass(slots=True)
 class Bind:

@@ -4,8 +4,10 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 
 from berth.engine.actions import Consult, Prepare
+from berth.model import api
 from berth.model.base import ApiObject
-from berth.model.queues import QueueConfig
+from berth.model.gangs import Membership
+from berth.model.queues import Enrolment, NamespaceTerms, QueueConfig
 
 
 @dataclass(slots=True)
@@ -13,6 +15,25 @@ class Updated:
     """An object was added or changed."""
 
     object: ApiObject
+
+
+@dataclass(slots=True)
+class PodUpdated:
+    """A pod was added or changed. `Updated` says the same of one that is in no gang and no queue."""
+
+    pod: api.Pod
+    membership: Membership | None = None
+    enrolment: Enrolment | None = None
+
+
+@dataclass(slots=True)
+class MemberFinished:
+    """A gang's pod has succeeded or failed. With no gang, that pod has been deleted."""
+
+    uid: str
+    gang: str = ""
+    phase: str = ""
+    scheduler_name: str = ""
 
 
 @dataclass(slots=True)
@@ -85,8 +106,26 @@ class QueuesUnavailable:
     why: str
 
 
+@dataclass(slots=True)
+class TermsSet:
+    """They last until the namespace is deleted."""
+
+    namespace: str
+    terms: NamespaceTerms
+
+
+@dataclass(slots=True)
+class LastChoiceSet:
+    """Whether the pods of a priority class ask to be evicted last."""
+
+    priority_class: str
+    last_choice: bool
+
+
 Change = (
     Updated
+    | PodUpdated
+    | MemberFinished
     | Deleted
     | Listed
     | BindFailed
@@ -95,4 +134,6 @@ Change = (
     | EvictionEnded
     | QueuesConfigured
     | QueuesUnavailable
+    | TermsSet
+    | LastChoiceSet
 )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from berth.engine.planner import Plan
+from berth.engine.inspect import Plan
 from berth.explain.edits import Edit, Operation, Patch
 from berth.model import api
 from berth.model.pod import Pod

@@ -11,7 +11,7 @@ import numpy as np
 from berth.explain.case import Case, Cause, Objection, Suggestion
 from berth.explain.edits import Create, Operation, Patch, Path, named
 from berth.explain.requests import lower_requests
-from berth.framework.plugin import UNSUPPORTED, PluginError, Reason
+from berth.framework.plugin import UNSUPPORTED, Lack, PluginError, Reason
 from berth.model import devices as wire
 from berth.model.claims import ClaimName
 from berth.model.devices import DeviceClass, ExactRequest, ResourceClaim
@@ -87,12 +87,12 @@ def distances(case: Case) -> Floats:
     return furthest
 
 
-def objection(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
+def objection(case: Case, host: NodeInfo, reasons: list[Reason]) -> Objection:
     for want in _wants(case):
         (matching, free), count = _supply(case, want, host), want.request.count
         if free < count and not host.allocatable(want.name):
             return _shortage(case, host, want, matching, free, reasons)
-    why = listed(each.removeprefix("node(s) ") for each in reasons)
+    why = listed(each.text.removeprefix("node(s) ") for each in reasons)
     return Objection(
         "Devices", "cannot serve its device claims", why, f"cannot serve its claims: {why}", (), True
     )
@@ -150,7 +150,7 @@ def _other_claim(case: Case, name: ClaimName) -> Iterator[Suggestion]:
 
 
 def _shortage(
-    case: Case, host: NodeInfo, want: _Want, matching: int, free: int, reasons: list[str]
+    case: Case, host: NodeInfo, want: _Want, matching: int, free: int, reasons: list[Reason]
 ) -> Objection:
     request, options = want.request, list[Suggestion]()
     asks = f"it asks for {counted(request.count, 'device')} of class {request.device_class_name}"
@@ -164,7 +164,8 @@ def _shortage(
         options = [_rewrite(want.source[0], "drop the selectors", Operation((*want.source[1], "selectors")))]
     if not matching:
         return Objection("Devices", "has no devices that match", asks, "has no matching device", options)
-    remarks = "".join(f" ({each.removeprefix('node(s) ')})" for each in reasons if each.startswith("node(s)"))
+    unusable = [each.text.removeprefix("node(s) ") for each in reasons if each.lack is Lack.USABLE_DEVICES]
+    remarks = "".join(f" ({each})" for each in unusable)
     has = f"has {free} of {matching} free{remarks}"
     detail, miss = (
         f"{asks}, and the closest, {host.name}, {has}",

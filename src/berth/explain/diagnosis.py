@@ -5,10 +5,8 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from berth.engine.entry import SubQueue
-from berth.engine.gangs.gang import Gang
-from berth.engine.planner import Plan
-from berth.engine.quota.waits import Wait
+from berth.engine.inspect import HELD_ROOM, GangView, Plan, SubQueue, Waiting
+from berth.engine.reasons import Failed
 from berth.explain import devices, gangs, preemption, quota, room, volumes
 from berth.explain.case import Case, Cause, Ladder, Objection, Option, Suggestion
 from berth.explain.edits import AddNodes, Operation, Patch
@@ -20,6 +18,7 @@ from berth.model.documents import closest
 from berth.model.pod import Pod
 from berth.model.shape import DEFAULT_SCHEDULER
 from berth.model.words import counted, listed
+from berth.quota.reclaim import Reclaim
 from berth.simulate.manifests import Manifests
 from berth.simulate.nodes import MAX_ADDED_NODES
 from berth.simulate.objects import Limit, LimitRange, PriorityClass
@@ -42,7 +41,7 @@ class Diagnosis:
 class Doctor:
     def __init__(self, simulation: Simulation, manifests: Manifests) -> None:
         self._simulation = simulation
-        self._scheduler = simulation.scheduler
+        self._view = simulation.view
         self._at_work = schedulers_at_work(manifests)
         self._classes = sorted(manifests.of(PriorityClass), key=lambda each: each.value)
         self._limits: dict[str, list[Limit]] = {}
@@ -63,27 +62,32 @@ class Doctor:
         given = self._simulation.outcomes[uid].pod
         if cause := self._unseen(given):
             return Diagnosis(cause)
-        entry, gang_manager = self._scheduler.pending.entries[uid], self._scheduler.gangs
-        gang = gang_manager.registry.gangs.get(entry.pod.shape.gang)
-        if gang and gang_manager.obstacle(gang):
+        waiting = self._view.waiting(uid)
+        assert waiting
+        gang = self._view.gang(waiting.pod.shape.gang)
+        if gang and gang.not_ready:
             return Diagnosis(gangs.unready(self._simulation, gang))
-        if entry.errors and entry.reported:
-            return Diagnosis(Cause("Error", "A plugin fails on it", entry.reported[1]))
-        case = self._case(entry.pod, self._scheduler.planner.plan(entry.pod.shape), gang)
+        if isinstance(waiting.reason, Failed):
+            return Diagnosis(Cause("Error", "A plugin fails on it", waiting.reason.error))
+        with self._view.as_seen_by(waiting.pod):
+            return self._tried(waiting, gang, briefly)
+
+    def _tried(self, waiting: Waiting, gang: GangView | None, briefly: bool) -> Diagnosis:
+        pod, queued, whole = waiting.pod, waiting.quota, bool(gang and gang.missing)
+        case, reclaim = self._case(pod, self._view.plan(pod), gang), queued.reclaim if queued else None
         if cause := self._awaiting_victims(case, gang):
             return Diagnosis(cause)
-        quotas, whole = self._scheduler.quotas, bool(gang and gang_manager.missing(gang))
-        wait = quotas.waits.of.get(gang.entry if gang and gang.entry else entry) if quotas else None
-        ask = wait.ask if wait and whole else entry.pod.shape.requests.amounts
-        if wait and (cause := quota.cause(case, wait, ask, whole)):
-            return Diagnosis(cause, preemption=wait.remark.strip() or None)
-        return (
-            self._with_gang(case, gang, whole, wait, briefly) if gang else self._on_nodes(case, wait, briefly)
-        )
+        if queued and (
+            cause := quota.cause(case, queued, queued.ask if whole else pod.shape.requests.amounts, whole)
+        ):
+            return Diagnosis(cause, preemption=reclaim.sentence if reclaim else None)
+        if gang:
+            return self._with_gang(case, gang, whole, reclaim, briefly)
+        return self._on_nodes(case, reclaim, briefly)
 
     def _unseen(self, given: api.Pod) -> Cause | None:
         """Why no scheduler looks at the pod, if none does."""
-        name, profiles = given.spec.scheduler_name or DEFAULT_SCHEDULER, self._scheduler.profiles
+        name, profiles = given.spec.scheduler_name or DEFAULT_SCHEDULER, self._view.profiles
         if given.metadata.deletion_timestamp:
             return Cause("Deleting", "It is being deleted")
         if (gates := given.spec.scheduling_gates) and (name not in profiles or profiles[name].honours_gates):
@@ -106,13 +110,13 @@ class Doctor:
             gangs.reassignment(self._simulation, given, meant),
         )
 
-    def _case(self, pod: Pod, plan: Plan, gang: Gang | None) -> Case:
+    def _case(self, pod: Pod, plan: Plan, gang: GangView | None) -> Case:
         simulation = self._simulation
         if self._memo_at != simulation.cluster.version:
             self._memo, self._memo_at = {}, simulation.cluster.version
         limits = self._limits.get(pod.namespace, ())
-        if pod.placeholder and gang and gang.task_groups and gang.task_groups.blueprint:
-            roles = gang.task_groups.blueprint.roles
+        if pod.placeholder and gang and gang.task_groups:
+            roles = gang.task_groups.roles
             template = next(each for role, each in roles.items() if role.name == pod.shape.role)
             return Case(
                 simulation, pod, api.Pod(template.metadata, template.spec), plan, [], limits, self._memo
@@ -122,9 +126,9 @@ class Doctor:
         alike = [each for each in members if each is given or gangs.are_alike(each, given)]
         return Case(simulation, pod, given, plan, alike, limits, self._memo)
 
-    def _awaiting_victims(self, case: Case, gang: Gang | None) -> Cause | None:
+    def _awaiting_victims(self, case: Case, gang: GangView | None) -> Cause | None:
         cluster, pods = case.cluster, gang.members.values() if gang else [case.pod]
-        hosts = {cluster.holds[each.uid]: None for each in pods if cluster.nominated_node(each)}
+        hosts = {cluster.holds[each.uid].host: None for each in pods if cluster.nominated_node(each)}
         leaving = [pod.key for host in hosts for pod in host.pods.values() if pod.terminating]
         if not leaving:
             return None
@@ -133,8 +137,10 @@ class Doctor:
             "Preempting", "It waits for the pods that it preempted", detail, room.deletions(case, *hosts)
         )
 
-    def _with_gang(self, case: Case, gang: Gang, whole: bool, wait: Wait | None, briefly: bool) -> Diagnosis:
-        with self._scheduler.gangs.rehearsal(gang) as rehearsal:
+    def _with_gang(
+        self, case: Case, gang: GangView, whole: bool, reclaim: Reclaim | None, briefly: bool
+    ) -> Diagnosis:
+        with self._view.rehearsal(gang.key) as rehearsal:
             fits = rehearsal.fitting == rehearsal.needed
             if fits and rehearsal.lacking:
                 return Diagnosis(gangs.short_of_resources(gang, rehearsal.lacking))
@@ -142,7 +148,7 @@ class Doctor:
                 return Diagnosis(_unaccounted(case))
             member = case.pod if case.pod in rehearsal.left and not whole else rehearsal.left[0]
             blocked = self._case(member, rehearsal.search.plan(member), gang)
-            found = dataclasses.replace(self._on_nodes(blocked, wait, briefly), member=member)
+            found = dataclasses.replace(self._on_nodes(blocked, reclaim, briefly), member=member)
         if not (whole and rehearsal.fitting and found.misses):
             return found
         nearest = found.misses[0]
@@ -150,7 +156,7 @@ class Doctor:
         cause = gangs.too_big(gang, rehearsal, why)
         return _with_options(dataclasses.replace(found, cause=cause), *found.cause.options, *cause.options)
 
-    def _on_nodes(self, case: Case, wait: Wait | None, briefly: bool) -> Diagnosis:
+    def _on_nodes(self, case: Case, reclaim: Reclaim | None, briefly: bool) -> Diagnosis:
         if not case.cluster.nodes.count:
             return Diagnosis(Cause("NoNodes", "The cluster has no nodes"))
         if cause := _veto(case):
@@ -160,7 +166,7 @@ class Doctor:
             return Diagnosis(_unaccounted(case), survey.funnel)
         misses = survey.misses(1) if briefly else survey.misses()
         nearest, first = misses[0], misses[0].objections[0]
-        why_not = preemption.why_not(case, survey.resolvable, wait.remark if wait else "")
+        why_not = preemption.why_not(case, survey.resolvable, reclaim)
         options = [] if briefly else list(self._options(case, survey, misses))
         cause = Cause(first.code, _headline(nearest), first.detail, options)
         return Diagnosis(cause, survey.funnel, misses, why_not)
@@ -178,7 +184,7 @@ class Doctor:
             for each in (*misses, survey.roomiest())
             if each and all(objection.passes_with_room for objection in each.objections)
         ]
-        sizes = self._scheduler.pending.queue.sizes
+        sizes = self._view.counters.pending
         # No waiting pod needs more than one new node.
         most = min(sizes[SubQueue.UNSCHEDULABLE] + sizes[SubQueue.BACKOFF] + 1, MAX_ADDED_NODES)
         for host in models[:1] + [each for each in models[-1:] if _size(each) != _size(models[0])]:
@@ -214,9 +220,11 @@ def _veto(case: Case) -> Cause | None:
     for plugin, rule in case.plan.named_filters:
         if reason := rule.veto(case.cluster):
             if plugin.startswith("Volume"):
-                return volumes.veto(case, reason.text)
+                return volumes.veto(case, reason)
             if plugin == "DynamicResources":
                 return devices.veto(case, reason)
+            if plugin == HELD_ROOM:
+                return Cause("Reserved", "A claim that it shares is held for another pod", reason.text)
             code = "Unsupported" if reason.condition == UNSUPPORTED else "Other"
             return Cause(code, "No node can take it", reason.text)
     return None

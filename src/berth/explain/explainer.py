@@ -1,10 +1,9 @@
 """Answers questions about the pods of some manifests, or of a snapshot of a cluster."""
 
-import re
 from collections.abc import Hashable
 from functools import cached_property
 
-from berth.engine.actions import SCHEDULER_ERROR
+from berth.engine.reasons import StoredReason
 from berth.explain.case import Cause
 from berth.explain.diagnosis import Doctor
 from berth.explain.fixes import Search
@@ -17,10 +16,6 @@ from berth.simulate.loading import Loader
 from berth.simulate.manifests import Manifests
 from berth.simulate.replay import is_timed
 from berth.simulate.simulation import Outcome, Setup, Simulation
-
-# A reservation is only in the scheduler's memory, and shows only in what it tells the pods that it keeps out.
-_RESERVED = re.compile(r"Room that it would fit is reserved for gang (\S+)\.")
-_QUOTA_REASONS = ("WaitingForQuota", "NoQueue")
 
 
 class Explainer:
@@ -43,8 +38,9 @@ class Explainer:
             return
         self._is_scheduled = True
         said = (_said(each.pod) for each in self.simulation.outcomes.values() if not each.node)
-        if reserved := next(filter(None, (_RESERVED.search(each.message) for each in said if each)), None):
-            self.simulation.reserve_for(reserved[1])
+        # A reservation is only in the scheduler's memory, and shows only in what it has told other pods.
+        if gang := next(filter(None, (StoredReason.of(each).reserved_for for each in said if each)), None):
+            self.simulation.reserve_for(gang)
         self.simulation.conclude()
 
     def explain(self, key: str) -> Explanation:
@@ -109,10 +105,10 @@ class Explainer:
 
     def _likeness(self, outcome: Outcome) -> Hashable:
         """Equal for pods that must have the same cause."""
-        entry = self.simulation.scheduler.pending.entries.get(outcome.pod.key)
-        if entry is None or outcome.node or entry.pod.uid in self.simulation.cluster.holds:
+        waiting = self.simulation.view.waiting(outcome.pod.key)
+        if waiting is None or outcome.node or waiting.pod.uid in self.simulation.cluster.holds:
             return outcome.pod.key
-        pod, ledger = entry.pod, self.simulation.ledger
+        pod, ledger = waiting.pod, self.simulation.ledger
         return pod.shape.gang or pod.shape, pod.gates, outcome.reason, ledger and ledger.leaf_of(pod)
 
     def _fitting(self, outcome: Outcome) -> Cause:
@@ -124,13 +120,14 @@ class Explainer:
         if said is None:
             detail = f"{fits}; check that {name} is running"
             return Cause("Unseen", f"Nothing stands in its way, but {name} has not looked at it", detail)
-        if said.reason in _QUOTA_REASONS and not self.simulation.ledger:
+        stored = StoredReason.of(said)
+        if stored.held_by_quota and not self.simulation.ledger:
             detail = f"{fits}; give --queues or --queues-configmap to see which limit it is"
             return Cause("Quota", f"It is held by the quota queues of {name}", detail)
-        if said.reason == SCHEDULER_ERROR:
+        if stored.failed:
             return Cause("Error", f"{name} fails to bind it", f"{fits}, but {said.message}")
-        if reserved := _RESERVED.search(said.message):
-            return Cause("Reserved", f"The room that it would fit is reserved for gang {reserved[1]}", fits)
+        if gang := stored.reserved_for:
+            return Cause("Reserved", f"The room that it would fit is reserved for gang {gang}", fits)
         detail = f"{fits}, so {name} has yet to try again, or has rules that were not given here"
         return Cause("Fits", "Nothing that can be seen from here stands in its way", detail)
 

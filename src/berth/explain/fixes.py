@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from berth.dialects.membership import gang_and_role
+from berth.dialects.membership import gang_of
 from berth.explain.case import Cause, Ladder, Option, Suggestion
 from berth.explain.diagnosis import Doctor
 from berth.explain.gangs import waiting_members
@@ -114,8 +114,8 @@ class Search:
     def _queue_last(self) -> None:
         """A real scheduler's order cannot be seen from outside, so a fix must hold for the worst."""
         simulation = self._simulation
-        gang = gang_and_role(simulation.outcomes[self._uid].pod.metadata)[0]
-        known = simulation.scheduler.gangs.registry.gangs.get(gang)
+        gang = gang_of(simulation.outcomes[self._uid].pod)
+        known = simulation.view.gang(gang)
         members = waiting_members(simulation, known) if known else []
         simulation.requeue([*[pod.key for pod in members if pod.key != self._uid], self._uid])
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from berth.dialects.coscheduling import LABEL, PodGroup, PodGroupSpec
-from berth.dialects.membership import gang_and_role
-from berth.engine.gangs.attempt import Rehearsal
-from berth.engine.gangs.gang import Gang
+from berth.dialects.membership import gang_of
+from berth.engine.inspect import GangView, Rehearsal
 from berth.explain.case import Cause, Suggestion
 from berth.explain.edits import Create, Operation, Patch, named
 from berth.model import api
@@ -17,16 +16,16 @@ from berth.model.words import counted, listed
 from berth.simulate.simulation import Simulation
 
 
-def waiting_members(simulation: Simulation, gang: Gang) -> list[api.Pod]:
+def waiting_members(simulation: Simulation, gang: GangView) -> list[api.Pod]:
     outcomes = filter(None, map(simulation.outcomes.get, gang.members))
     return [each.pod for each in outcomes if each.status == "waiting"]
 
 
 def reassignment(simulation: Simulation, pod: api.Pod, scheduler: str) -> Iterator[Suggestion]:
-    """For a pod of no known scheduler, which no roster has, and for the members that name the same one."""
+    """For a pod of no known scheduler, and for its gang's members that name the same one."""
 
     def kin(each: api.Pod) -> tuple[str, str]:
-        return gang_and_role(each.metadata)[0] or each.key, each.spec.scheduler_name
+        return gang_of(each) or each.key, each.spec.scheduler_name
 
     pods = [each.pod for each in simulation.outcomes.values() if each.status == "waiting"]
     rename = [Operation(("spec", "schedulerName"), scheduler)]
@@ -41,9 +40,9 @@ def are_alike(one: api.Pod, other: api.Pod) -> bool:
     )
 
 
-def unready(simulation: Simulation, gang: Gang) -> Cause:
-    """For a gang that has an obstacle."""
-    if fault := gang.fault or (gang.spec is None and simulation.scheduler.gangs.registry.unreadable):
+def unready(simulation: Simulation, gang: GangView) -> Cause:
+    """For a gang that is not ready."""
+    if gang.not_ready and (fault := gang.not_ready.fault):
         return Cause("GangInvalid", "Its gang's definition cannot be read", f"{gang.key}: {fault}")
     if gang.spec is None:
         detail = "there is no PodGroup {2} in namespace {0}".format(*gang.key.partition("/"))
@@ -63,7 +62,7 @@ def unready(simulation: Simulation, gang: Gang) -> Cause:
     return Cause("GangIncomplete", headline, f"fewer than {minimum:,} of its pods are ready to be scheduled")
 
 
-def too_big(gang: Gang, rehearsal: Rehearsal, why: str) -> Cause:
+def too_big(gang: GangView, rehearsal: Rehearsal, why: str) -> Cause:
     """`why` is what stops the next member."""
     assert gang.spec
     options, within = list[Suggestion](), ""
@@ -76,14 +75,14 @@ def too_big(gang: Gang, rehearsal: Rehearsal, why: str) -> Cause:
     return Cause("GangTooBig", "Its gang does not fit", f"{detail}; {why}", options)
 
 
-def short_of_resources(gang: Gang, lacking: str) -> Cause:
+def short_of_resources(gang: GangView, lacking: str) -> Cause:
     assert gang.definition
     dropped = Patch(gang.definition, [Operation(("spec", "minResources"))])
     option = Suggestion("remove minResources from its PodGroup", [dropped])
     return Cause("GangTooBig", "Its gang does not fit", lacking, [option])
 
 
-def _definitions(simulation: Simulation, gang: Gang) -> Iterator[Suggestion]:
+def _definitions(simulation: Simulation, gang: GangView) -> Iterator[Suggestion]:
     namespace, _, name = gang.key.partition("/")
     here = [each.metadata for each in simulation.all(PodGroup).values()]
     if meant := closest(name, [each.name for each in here if each.namespace == namespace]):
@@ -94,7 +93,7 @@ def _definitions(simulation: Simulation, gang: Gang) -> Iterator[Suggestion]:
     yield Suggestion(f"create the PodGroup {name} with minMember: {len(gang.members)}", [Create(made)])
 
 
-def _lower_minimum(gang: Gang, to: int) -> list[Suggestion]:
+def _lower_minimum(gang: GangView, to: int) -> list[Suggestion]:
     if not (gang.definition and to):
         return []
     lowered = Patch(gang.definition, [Operation(("spec", "minMember"), to)])

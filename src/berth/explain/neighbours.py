@@ -5,10 +5,11 @@ from functools import reduce
 
 import numpy as np
 
-from berth.engine.holds import rival_holds
+from berth.engine.inspect import rival_holds
 from berth.explain.case import Case, Objection
 from berth.explain.edits import END, Operation
 from berth.explain.node_rules import REQUIRED, wording
+from berth.framework.plugin import Lack, Reason
 from berth.model import api
 from berth.model.node import HOSTNAME
 from berth.model.pod import Pod
@@ -19,9 +20,9 @@ from berth.state.nodes import NodeInfo
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
-def affinity(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
+def affinity(case: Case, host: NodeInfo, reasons: list[Reason]) -> Objection:
     shape, rules, namespaces = case.pod.shape, case.given.spec.affinity, case.cluster.namespaces
-    if any("pod affinity" in each for each in reasons):
+    if any(each.lack is Lack.POD_AFFINITY for each in reasons):
         # One pod must match every term.
         partners = reduce(PodQuery.__and__, [term.pods for term in shape.affinity])
         places = listed(dict.fromkeys(_within(term.topology_key) for term in shape.affinity))
@@ -49,7 +50,7 @@ def affinity(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
     return _repelled(case, host)
 
 
-def spread(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
+def spread(case: Case, host: NodeInfo, reasons: list[Reason]) -> Objection:
     assert host.node
     given = case.given.spec.topology_spread_constraints
     hard = {index: each for index, each in enumerate(given) if each.when_unsatisfiable == "DoNotSchedule"}
@@ -63,7 +64,7 @@ def spread(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
         *[Operation((*path, index, "whenUnsatisfiable"), "ScheduleAnyway") for index in hard],
         *unbounded,
     )
-    if any("missing required label" in each for each in reasons):
+    if any(each.lack is Lack.TOPOLOGY_LABEL for each in reasons):
         missing = (
             listed(e.topology_key for e in hard.values() if e.topology_key not in host.node.labels) or keys
         )
@@ -88,7 +89,7 @@ def spread(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
     )
 
 
-def ports(case: Case, host: NodeInfo, _: list[str]) -> Objection:
+def ports(case: Case, host: NodeInfo, _: list[Reason]) -> Objection:
     port, user = next(
         (wanted.port, pod)
         for pod in host.pods.values()
@@ -114,8 +115,8 @@ def ports(case: Case, host: NodeInfo, _: list[str]) -> Objection:
     )
 
 
-def held_room(case: Case, host: NodeInfo, _: list[str]) -> Objection:
-    holder = rival_holds(case.cluster, case.pod, np.array([host.row]))[0][0]
+def held_room(case: Case, host: NodeInfo, _: list[Reason]) -> Objection:
+    holder = rival_holds(case.cluster, case.pod, np.array([host.row]))[0][0].pod
     whose = f"gang {holder.shape.gang}, which has starved"
     if case.cluster.nominated_node(holder):
         whose = f"{holder.key}, which has preempted pods there"

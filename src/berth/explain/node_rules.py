@@ -4,6 +4,7 @@ import numpy as np
 
 from berth.explain.case import Case, Objection, Suggestion
 from berth.explain.edits import END, Operation, Patch
+from berth.framework.plugin import Lack, Reason
 from berth.model import api
 from berth.model.documents import closest
 from berth.model.selectors import Requirement
@@ -20,7 +21,7 @@ _PLATFORM = ("kubernetes.io/arch", "kubernetes.io/os")
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
-def cordon(case: Case, host: NodeInfo, _: list[str]) -> Objection:
+def cordon(case: Case, host: NodeInfo, _: list[Reason]) -> Objection:
     node = case.simulation.all(api.Node)[host.name]
     operations = [Operation(("spec", "unschedulable")), *_without_taints(node, {CORDON_TAINT})]
     uncordon = Suggestion(f"uncordon {host.name}", [Patch(node, operations)])
@@ -56,7 +57,7 @@ def taint_distances(case: Case) -> Floats:
     )
 
 
-def taints(case: Case, host: NodeInfo, _: list[str]) -> Objection:
+def taints(case: Case, host: NodeInfo, _: list[Reason]) -> Objection:
     found = untolerated_taints(case, host)
     names = listed(dict.fromkeys(f"{t.key}{'=' * bool(t.value)}{t.value}:{t.effect}" for t in found))
     if states := {each.key for each in found if each.key.startswith(STATE_TAINTS)}:
@@ -81,13 +82,13 @@ def taints(case: Case, host: NodeInfo, _: list[str]) -> Objection:
     )
 
 
-def selection(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
+def selection(case: Case, host: NodeInfo, reasons: list[Reason]) -> Objection:
     assert host.node
     labels, spec = host.node.labels, case.given.spec
     if unmet := {key: value for key, value in spec.node_selector.items() if labels.get(key) != value}:
         return _selector(case, host, unmet)
     terms = case.pod.shape.node_choice.terms
-    if terms is None or all("scheduler-enforced" in each for each in reasons):
+    if terms is None or all(each.lack is Lack.PROFILE_AFFINITY for each in reasons):
         text = "is outside the node affinity that the scheduler's profile adds"
         return Objection("NodeAffinity", text, "", text)
     missed = [

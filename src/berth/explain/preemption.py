@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from berth.explain.case import Case, Ladder, Option, Suggestion
 from berth.explain.edits import Operation
+from berth.quota.reclaim import Reclaim
 from berth.simulate.admission import NODE_CRITICAL
 from berth.simulate.objects import PriorityClass
 from berth.state.columns import Mask
 
 
-def why_not(case: Case, resolvable: Mask, remark: str) -> str:
-    """`remark` is what its queue has to say."""
+def why_not(case: Case, resolvable: Mask, reclaim: Reclaim | None) -> str:
     shape, lowest = case.pod.shape, case.cluster.nodes.lowest_priority[resolvable]
     ledger = case.simulation.ledger
     nodes = f"the {f'{len(lowest):,} nodes' if len(lowest) > 1 else 'node'} where evictions could help"
@@ -22,8 +22,8 @@ def why_not(case: Case, resolvable: Mask, remark: str) -> str:
         return "Its preemptionPolicy is Never."
     if ledger and ledger.leaf_of(case.pod) and not ledger.tree.config.preemption:
         return "Preemption is turned off for the queues."
-    if remark:
-        return remark.strip()
+    if reclaim:
+        return reclaim.sentence
     if lowest.min() >= shape.priority:
         return f"No pod on {nodes} has a priority below its own, {shape.priority}."
     if ledger and ledger.leaf_of(case.pod):

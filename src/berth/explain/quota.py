@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from berth.dialects.yunikorn.metadata import MAX_APPLICATIONS, QUEUE, QUOTA
-from berth.engine.quota.waits import Wait
+from berth.engine.inspect import QuotaView
 from berth.explain.case import Case, Cause, Ladder, Option, Suggestion
 from berth.explain.edits import Operation, Patch, RaiseLimit
 from berth.explain.requests import lower_requests, rounded_down
@@ -16,14 +16,14 @@ from berth.model.words import counted
 from berth.quota.limits import Excess, excess
 
 
-def cause(case: Case, wait: Wait, ask: Amounts, whole_gang: bool) -> Cause | None:
+def cause(case: Case, queued: QuotaView, ask: Amounts, whole_gang: bool) -> Cause | None:
     """None if its queue allows what is asked."""
-    if wait.refusal:
-        return Cause("NoQueue", "No queue accepts it", wait.refusal, list(_queue_choices(case, wait)))
-    if (over := excess(wait.app, ask)) is None:
+    if queued.refusal:
+        return Cause("NoQueue", "No queue accepts it", queued.refusal, list(_queue_choices(case, queued)))
+    if (over := excess(queued.app, ask)) is None:
         return None
     title, name = over.account.title, over.resource
-    rungs = len(case.simulation.scheduler.pending.entries)
+    rungs = case.simulation.view.unbound
     options: list[Option] = [Ladder(lambda rung: _raise(case, over, rung), rungs, until_placed=False)]
     if not name:
         detail = f"it allows {counted(over.limit, 'running application')}"
@@ -59,10 +59,10 @@ def _raise(case: Case, over: Excess, rung: int) -> Suggestion:
     )
 
 
-def _queue_choices(case: Case, wait: Wait) -> Iterator[Suggestion]:
+def _queue_choices(case: Case, queued: QuotaView) -> Iterator[Suggestion]:
     assert case.simulation.ledger
     leaves = [path for path, spec in case.simulation.ledger.tree.config.queues.items() if spec.is_leaf]
-    named = wait.app.submission.queue or case.pod.namespace
+    named = queued.app.submission.queue or case.pod.namespace
     meant = closest(f"root.{named.removeprefix('root.')}", leaves)
     for path in [meant] if meant else leaves[:3]:
         label = Operation(("metadata", "labels", QUEUE), path)

@@ -8,6 +8,7 @@ from berth.explain import devices
 from berth.explain.case import Case, Objection, Suggestion
 from berth.explain.edits import Delete
 from berth.explain.requests import in_words, lower_requests, renamed, rounded_down
+from berth.framework.plugin import Lack, Reason
 from berth.model.documents import closest
 from berth.model.resources import CPU, MEMORY, PODS, is_extended, shown
 from berth.model.words import counted, listed
@@ -34,8 +35,9 @@ def distances(case: Case) -> Floats:
     return grade + shortage / (4 * len(_asked(case)))
 
 
-def objection(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
-    asked = {name: n for name, n in _asked(case).items() if f"Insufficient {name}" in reasons}
+def objection(case: Case, host: NodeInfo, reasons: list[Reason]) -> Objection:
+    short = {each.resource for each in reasons if each.lack is Lack.RESOURCE}
+    asked = {name: n for name, n in _asked(case).items() if name in short}
     if not asked:
         most = counted(host.allocatable(PODS), "pod")
         return Objection(

@@ -12,17 +12,16 @@ _RUNNERS_UP = 4
 
 def scores(simulation: Simulation, uid: str) -> tuple[list[NodeScore], bool]:
     """Its own node and then the best of the others, and whether its own would still take it."""
-    scheduler, cluster = simulation.scheduler, simulation.cluster
+    view, cluster = simulation.view, simulation.cluster
     host = cluster.placed[uid]
     pod = host.pods[uid]
     if host.node is None:
         return [], False
-    if pod.shape.scheduler_name not in scheduler.profiles:
-        pod = replace(pod, shape=replace(pod.shape, scheduler_name=next(iter(scheduler.profiles))))
+    if pod.shape.scheduler_name not in view.profiles:
+        pod = replace(pod, shape=replace(pod.shape, scheduler_name=next(iter(view.profiles))))
     with simulation.what_if():
         simulation.end(uid, "deleted")
-        plan = scheduler.planner.plan(pod.shape)
-        feasible = scheduler.placer.feasible(pod, plan)
+        plan, feasible = view.plan(pod), view.feasible(pod)
         rows = np.union1d(feasible, [host.row])
         rules = [
             (plugin, plugin.scorer(pod.shape, cluster), weight) for plugin, weight in plan.profile.scorers

@@ -5,39 +5,40 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from berth.engine.holds import with_holds
-from berth.engine.planner import admitted_by
+from berth.engine.inspect import HELD_ROOM, admitted_by, rival_holds, with_holds
 from berth.explain import devices, neighbours, node_rules, room, volumes
 from berth.explain.case import Case, Objection
 from berth.explain.results import Stage
+from berth.framework.plugin import Reason
 from berth.model.api import Toleration
 from berth.model.words import listed
 from berth.plugins.taint_toleration import HARD_EFFECTS, untolerated
 from berth.state.columns import Floats, Mask
 from berth.state.nodes import NodeInfo
 from berth.state.selection import Selection
+from berth.state.steps import BindVolume, CreateClaim, ReserveClaim
 
-_HELD_ROOM = "HeldRoom"
+_HELD_STEPS = {"DynamicResources": (ReserveClaim, CreateClaim), "VolumeBinding": (BindVolume,)}
 _MAX_MISSES = 5
 #: No objection that an empty copy of the node would be free of is further than this.
 _BUSY = 2
 
 
-def _unexplained(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
-    why = listed(each.removeprefix("node(s) ") for each in reasons)
+def _unexplained(case: Case, host: NodeInfo, reasons: list[Reason]) -> Objection:
+    why = listed(each.text.removeprefix("node(s) ") for each in reasons)
     return Objection("Other", f"is refused: {why}", "", f"is refused: {why}")
 
 
 @dataclass(frozen=True)
 class _Advisor:
-    objection: Callable[[Case, NodeInfo, list[str]], Objection] = _unexplained
+    objection: Callable[[Case, NodeInfo, list[Reason]], Objection] = _unexplained
     #: How far a node that it refuses is from taking the pod. What passes by itself is near, about 1.
     #: What the pod's author chose is far, since the nodes that it rules out were never meant for the pod.
     distance: float | Callable[[Case], Floats] = 3
 
 
 _ADVISORS = {
-    _HELD_ROOM: _Advisor(neighbours.held_room, 0.5),
+    HELD_ROOM: _Advisor(neighbours.held_room, 0.5),
     "NodeResourcesFit": _Advisor(room.objection, room.distances),
     "DynamicResources": _Advisor(devices.objection, devices.distances),
     "NodePorts": _Advisor(neighbours.ports, 1.5),
@@ -71,6 +72,7 @@ class Survey:
         self._present = case.cluster.nodes.present
         #: By plugin, the nodes that give each reason.
         self._refusals: dict[str, dict[str, Mask]] = {}
+        self._reasons: dict[str, Reason] = {}
         self.funnel: list[Stage] = []
         self.feasible: Mask = self._present.copy()
         #: The nodes that refuse the pod for nothing but what evictions might change.
@@ -78,12 +80,12 @@ class Survey:
         nodes = Selection(case.cluster)
         for plugin, rule in case.plan.named_filters:
             for reason, refused in rule.refusals(nodes):
-                self._note(plugin, reason.text, refused)
+                self._note(plugin, reason, refused)
                 self.resolvable &= ~(refused & reason.unresolvable)
         rows = np.arange(len(self._present))
         if held := with_holds(case.cluster, case.pod, rows):
             kept = self.feasible & ~admitted_by(case.plan.filters, held, self.feasible)
-            self._note(_HELD_ROOM, "node(s) kept their room for other pods", kept)
+            self._note(HELD_ROOM, Reason("node(s) kept their room for other pods", ()), kept)
         self.resolvable &= ~self.feasible
         self._refused = {
             plugin: np.any(list(masks.values()), axis=0) for plugin, masks in self._refusals.items()
@@ -115,19 +117,28 @@ class Survey:
         return self.miss(int(rows[np.min(room, axis=0).argmax()])) if len(rows) else None
 
     def miss(self, row: int) -> Miss:
-        case, host = self._case, self._case.cluster.nodes.hosts[row]
+        host = self._case.cluster.nodes.hosts[row]
         plugins = sorted(
             (plugin for plugin, mask in self._refused.items() if mask[row]),
             key=lambda plugin: -self._distances[plugin][row],
         )
         given = {each: [text for text, at in self._refusals[each].items() if at[row]] for each in plugins}
-        objections = [_advisor(each).objection(case, host, given[each]) for each in plugins]
+        objections = [self._objection(each, host, given[each]) for each in plugins]
         alike = np.any([self._refusals[plugins[0]][text] for text in given[plugins[0]]], axis=0)
         return Miss(host, objections, bool(alike[self._present].all()))
 
-    def _note(self, plugin: str, text: str, refused: Mask) -> None:
+    def _objection(self, plugin: str, host: NodeInfo, texts: list[str]) -> Objection:
+        # To its plugin, a device or volume that is held for another pod looks taken.
+        held = rival_holds(self._case.cluster, self._case.pod, np.array([host.row]))[0]
+        if any(isinstance(step, _HELD_STEPS.get(plugin, ())) for each in held for step in each.steps):
+            plugin = HELD_ROOM
+        return _advisor(plugin).objection(self._case, host, [self._reasons[each] for each in texts])
+
+    def _note(self, plugin: str, reason: Reason, refused: Mask) -> None:
         if not (refused := refused & self._present).any():
             return
+        text = reason.text
+        self._reasons[text] = reason
         masks = self._refusals.setdefault(plugin, {})
         masks[text] = masks.get(text, False) | refused
         if removed := int(np.count_nonzero(refused & self.feasible)):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from berth.explain.case import Case, Cause, Objection, Suggestion
 from berth.explain.edits import Create, Delete, Operation, Patch, named
 from berth.explain.node_rules import wording
+from berth.framework.plugin import Lack, Reason
 from berth.model import api
 from berth.model.claims import ClaimName
 from berth.model.documents import closest
@@ -24,14 +25,14 @@ from berth.plugins.volume_claims import reaching
 from berth.state.nodes import NodeInfo
 
 
-def veto(case: Case, text: str) -> Cause:
+def veto(case: Case, reason: Reason) -> Cause:
     storage = case.cluster.storage
     for wanted in case.pod.shape.claims.volumes:
         if wanted.key not in storage.claims:
             return _missing(case, wanted)
     unbound = [each for each in _claims(case) if not each.is_bound and not _waits_for_a_pod(case, each)]
-    if not (unbound and "unbound" in text):
-        return Cause("Volume", "A volume claim of its cannot be used", text)
+    if not (unbound and reason.lack is Lack.BOUND_VOLUME):
+        return Cause("Volume", "A volume claim of its cannot be used", reason.text)
     claim, name = unbound[0], unbound[0].metadata.name
     kind, options = storage.classes.get(claim.class_name), _for_unbound(case, claim)
     if claim.spec.volume_name:
@@ -45,7 +46,7 @@ def veto(case: Case, text: str) -> Cause:
     return Cause("VolumeUnbound", "A volume claim of its is not bound", why, options)
 
 
-def binding(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
+def binding(case: Case, host: NodeInfo, reasons: list[Reason]) -> Objection:
     volumes = case.cluster.storage.volumes
     bound = [each for each in _claims(case) if each.is_bound]
     if any(each.spec.volume_name not in volumes for each in bound):
@@ -71,12 +72,12 @@ def binding(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
     return Objection("VolumeUnavailable", "has no storage for its claim", wants, miss, options)
 
 
-def other(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
-    why = listed(each.removeprefix("node(s) ") for each in reasons)
+def other(case: Case, host: NodeInfo, reasons: list[Reason]) -> Objection:
+    why = listed(each.text.removeprefix("node(s) ") for each in reasons)
     return Objection("Volume", "is unable to mount its volumes", why, f"cannot mount its volumes: {why}")
 
 
-def restrictions(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
+def restrictions(case: Case, host: NodeInfo, reasons: list[Reason]) -> Objection:
     cluster = case.cluster
     for claim in [each for each in _claims(case) if "ReadWriteOncePod" in each.spec.access_modes]:
         users = cluster.census.users.get(claim.key)
@@ -91,7 +92,7 @@ def restrictions(case: Case, host: NodeInfo, reasons: list[str]) -> Objection:
     return other(case, host, reasons)
 
 
-def limits(case: Case, host: NodeInfo, _: list[str]) -> Objection:
+def limits(case: Case, host: NodeInfo, _: list[Reason]) -> Objection:
     most = listed(
         f"{n} of {driver}" for driver, n in case.cluster.storage.csi_nodes[host.name].limits.items()
     )

@@ -5,7 +5,7 @@ It stays valid until the cluster's revision changes. A pod with claims gets fres
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar
@@ -13,6 +13,7 @@ from typing import ClassVar
 from berth.model.pod import Pod
 from berth.model.resources import Amounts
 from berth.model.shape import Shape
+from berth.state.assignments import Assignment
 from berth.state.cluster import Cluster
 from berth.state.columns import Floats, Mask
 from berth.state.events import Topic
@@ -21,7 +22,7 @@ from berth.state.selection import Selection
 from berth.state.steps import Step
 
 MAX_SCORE = 100
-UNSCHEDULABLE, UNSUPPORTED = "Unschedulable", "Unsupported"
+UNSCHEDULABLE, UNSUPPORTED, WAITING_FOR_CLAIM = "Unschedulable", "Unsupported", "WaitingForClaim"
 
 
 class PluginError(Exception):
@@ -48,6 +49,18 @@ class Remedy:
     affects: frozenset[str]
 
 
+class Lack(Enum):
+    """Tells one plugin's reasons apart, for those who word them anew."""
+
+    OTHER = auto()
+    RESOURCE = auto()
+    POD_AFFINITY = auto()
+    TOPOLOGY_LABEL = auto()
+    PROFILE_AFFINITY = auto()
+    BOUND_VOLUME = auto()
+    USABLE_DEVICES = auto()
+
+
 @dataclass(frozen=True, slots=True)
 class Reason:
     """Why a node refuses a pod, and what could change that."""
@@ -60,6 +73,9 @@ class Reason:
     #: The PodScheduled condition's reason, for a veto. Autoscalers add nodes for the default alone.
     condition: str = UNSCHEDULABLE
     remedy: Remedy | None = None
+    lack: Lack = Lack.OTHER
+    #: For `Lack.RESOURCE`.
+    resource: str = ""
 
 
 class Rule:
@@ -100,6 +116,10 @@ class Filter(Rule, ABC):
     def reserve(self, pod: Pod, host: NodeInfo) -> Sequence[Step]:
         """What a filter that reads the cluster needs written before the pod is bound to a node it admits."""
         return ()
+
+    def ways(self, earlier: Sequence[Assignment]) -> Iterator[Mapping[Step, Step]]:
+        """Other steps for pods placed earlier in the same trial, after which some node would pass."""
+        return iter(())
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ import random
 import time
 
 from berth.dialects.coscheduling import FINISHED_MEMBERS, POD_GROUPS
+from berth.dialects.translator import Translator
 from berth.dialects.yunikorn.metadata import PRIORITY_CLASSES
 from berth.engine.changes import Change, Deleted, Listed, Updated
-from berth.engine.queue import Timing
 from berth.engine.scheduler import Scheduler
+from berth.engine.timing import Timing
 from berth.framework.profile import Profile
 from berth.live import logs
 from berth.live.client.requests import Client
@@ -43,7 +44,8 @@ class Driver:
     ) -> None:
         ledger = Ledger(queues.exempt_namespaces) if queues else None
         self.scheduler = Scheduler(profiles, timing, random.getrandbits(64), time.perf_counter, ledger)
-        self.metrics = Metrics(self.scheduler)
+        self.view, self._translator = self.scheduler.view, Translator(self.scheduler)
+        self.metrics = Metrics(self.view)
         kinds = (*KINDS, POD_GROUPS, FINISHED_MEMBERS, *([PRIORITY_CLASSES] if queues else []))
         self.watchers = [Watcher(client, kind) for kind in kinds]
         self.queue_source = QueueSource(client, queues, ledger, self.deliver) if queues and ledger else None
@@ -73,7 +75,7 @@ class Driver:
             case Updated(api.Pod() as pod) if pod.spec.node_name:
                 self.writer.forget(pod.key)
             case Updated(api.Pod() as pod) if is_pause_pod(pod):
-                if (pod.spec.scheduler_name or DEFAULT_SCHEDULER) in self.scheduler.profiles:
+                if (pod.spec.scheduler_name or DEFAULT_SCHEDULER) in self.view.profiles:
                     self.writer.pause_pods.seen(pod)
             case Deleted(api.Pod, uid):
                 self.writer.forget(uid)
@@ -81,7 +83,7 @@ class Driver:
             case Listed(api.Pod, uids):
                 self.writer.pause_pods.keep_only(uids)
         try:
-            actions = self.scheduler.apply(change, self.now())
+            actions = self._translator.apply(change, self.now())
         except InputError as error:
             self._bad_objects.happened(object=_subject(change), err=str(error))
         except Exception as fault:
@@ -114,8 +116,8 @@ class Driver:
         logs.info(
             0,
             "Scheduling",
-            nodes=self.scheduler.cluster.nodes.count,
-            pending=len(self.scheduler.pending.entries),
+            nodes=self.view.cluster.nodes.count,
+            pending=self.view.unbound,
         )
         loop = asyncio.get_running_loop()
         while True:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from berth.engine.entry import SubQueue
+from berth.engine.inspect import SubQueue
 from berth.engine.scheduler import Scheduler
 from berth.live import logs
 from berth.live.client.requests import ApiError, Client
@@ -24,15 +24,15 @@ async def compare_and_dump(scheduler: Scheduler, client: Client) -> None:
     except ApiError as error:
         logs.warning("Cannot compare the cache with the API server", err=str(error))
     logs.info(3, "Cache comparer finished")
-    hosts = scheduler.cluster.nodes.by_name.values()
+    hosts = scheduler.view.cluster.nodes.by_name.values()
     logs.info(0, "Dump of cached NodeInfo", nodes="\n\n".join(map(_describe, hosts)))
-    sizes = scheduler.pending.queue.sizes
+    sizes = scheduler.view.counters.pending
     active, backoff = sizes[SubQueue.ACTIVE], sizes[SubQueue.BACKOFF]
     waiting = sizes[SubQueue.UNSCHEDULABLE] + sizes[SubQueue.GATED]
     logs.info(
         0,
         "Dump of scheduling queue",
-        pods="\n".join(_lines(entry.pod for entry in scheduler.pending.entries.values() if entry.place)),
+        pods="\n".join(_lines(scheduler.view.pending_pods())),
         summary=f"activeQ:{active}; backoffQ:{backoff}; unschedulablePods:{waiting}",
     )
 
@@ -51,7 +51,7 @@ async def _compare(scheduler: Scheduler, client: Client) -> None:
 
 
 def _is_cached(pod: api.Pod, scheduler: Scheduler) -> bool:
-    ours = (pod.spec.scheduler_name or DEFAULT_SCHEDULER) in scheduler.profiles
+    ours = (pod.spec.scheduler_name or DEFAULT_SCHEDULER) in scheduler.view.profiles
     return bool(pod.spec.node_name) or (
         ours and not is_pause_pod(pod) and pod.metadata.deletion_timestamp is None
     )

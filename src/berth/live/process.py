@@ -12,7 +12,7 @@ import msgspec
 
 from berth import __version__
 from berth.config.election import Election
-from berth.engine.queue import Timing
+from berth.engine.timing import Timing
 from berth.framework.profile import Profile
 from berth.live import logs
 from berth.live.client.kubeconfig import Target
@@ -115,7 +115,7 @@ def _pages(options: RunOptions, driver: Driver, leadership: Leadership | None, s
 
     def resources() -> Iterator[str]:
         # Only the leader reports them, so that sums over replicas are right.
-        return resource_metrics(driver.scheduler) if driver.deciding else iter(())
+        return resource_metrics(driver.view) if driver.deciding else iter(())
 
     if leadership:
         driver.metrics.follow_leadership(leadership.election.name, leadership.is_held)

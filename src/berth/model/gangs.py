@@ -1,5 +1,6 @@
 """Berth's own idea of a gang, whichever format defines it."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 from berth.model import api
@@ -49,6 +50,28 @@ class GangDefinition(ApiObject):
 
     def gang(self) -> GangSpec:
         raise NotImplementedError
+
+
+@dataclass(frozen=True, slots=True)
+class Description:
+    """What one pod says about its gang's members."""
+
+    #: Equal for pods that say the same, so that it is read only once.
+    text: Hashable
+    #: May raise InputError.
+    read: Callable[[], TaskGroupSpec]
+
+
+@dataclass(frozen=True, slots=True)
+class Membership:
+    """A pod's place in a gang."""
+
+    gang: str
+    #: The kind of object that defines the gang. None if its own pods describe it.
+    source: type[GangDefinition] | None
+    role: str = ""
+    leads: bool = False
+    description: Description | None = None
 
 
 class Headcount(Value):

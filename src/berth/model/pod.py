@@ -31,7 +31,7 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
     placeholder: bool = False
 
     @classmethod
-    def of(cls, pod: api.Pod, gang: str = "", role: str = "") -> Self:
+    def of(cls, pod: api.Pod, gang: str = "", role: str = "", leads: bool = False) -> Self:
         metadata, spec, status = pod.metadata, pod.spec, pod.status
         terminating = metadata.deletion_timestamp is not None
         scheduled = status.condition("PodScheduled")
@@ -40,7 +40,7 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
             uid=metadata.uid,
             namespace=metadata.namespace,
             name=metadata.name,
-            shape=shape_of(pod, gang, role),
+            shape=shape_of(pod, gang, role, leads),
             node_name=spec.node_name,
             nominated_node=status.nominated_node_name,
             phase=status.phase,

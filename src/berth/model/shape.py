@@ -90,6 +90,8 @@ class Shape(msgspec.Struct, frozen=True, eq=False, weakref=True):
     #: The key of the gang that the pod is in, if any, and its role there.
     gang: str
     role: str
+    #: It is its gang's driver, master, launcher, leader or head.
+    leads: bool
     scheduler_name: str
     priority: int
     may_preempt: bool
@@ -119,6 +121,11 @@ class Shape(msgspec.Struct, frozen=True, eq=False, weakref=True):
     def is_essential(self) -> bool:
         return self.belongs_to_node or self.priority >= _SYSTEM_CRITICAL
 
+    @property
+    def rank(self) -> tuple[bool, int]:
+        """Among a gang's members, the lowest is placed first and evicted last."""
+        return not self.leads, -self.priority
+
     def differs_only_in_metadata(self, other: "Shape") -> bool:
         relabelled = msgspec.structs.replace(other, identity=self.identity, controller=self.controller)
         return msgspec.structs.astuple(relabelled) == msgspec.structs.astuple(self)
@@ -129,17 +136,17 @@ _identities: WeakValueDictionary[bytes, Identity] = WeakValueDictionary()
 _fingerprint = msgspec.msgpack.Encoder().encode
 
 
-def shape_of(pod: api.Pod, gang: str = "", role: str = "") -> Shape:
+def shape_of(pod: api.Pod, gang: str = "", role: str = "", leads: bool = False) -> Shape:
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     owner = metadata.controller
     controller = Controller(owner.api_version, owner.kind, owner.name) if owner else None
     # Volumes count only through `claims`, since each pod gets a token volume with a random name.
     common = msgspec.structs.replace(spec, node_name="", scheduling_gates=(), volumes=())
     claims = claims_of(pod)
-    key = _fingerprint((metadata.namespace, metadata.labels, controller, common, claims, gang, role))
+    key = _fingerprint((metadata.namespace, metadata.labels, controller, common, claims, gang, role, leads))
     shape = _shapes.get(key)
     if shape is None:
-        shape = _shapes[key] = _build(pod, controller, claims, gang, role)
+        shape = _shapes[key] = _build(pod, controller, claims, gang, role, leads)
     if not (status.container_statuses or status.init_container_statuses):
         return shape
     # A running pod keeps the shape that it had, unless it is being resized.
@@ -154,7 +161,9 @@ def shape_of(pod: api.Pod, gang: str = "", role: str = "") -> Shape:
     return running
 
 
-def _build(pod: api.Pod, controller: Controller | None, claims: Claims, gang: str, role: str) -> Shape:
+def _build(
+    pod: api.Pod, controller: Controller | None, claims: Claims, gang: str, role: str, leads: bool
+) -> Shape:
     spec, namespace, labels = pod.spec, pod.metadata.namespace, pod.metadata.labels
     near, apart = spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity
     return Shape(
@@ -162,6 +171,7 @@ def _build(pod: api.Pod, controller: Controller | None, claims: Claims, gang: st
         controller=controller,
         gang=gang,
         role=role,
+        leads=leads,
         scheduler_name=spec.scheduler_name or DEFAULT_SCHEDULER,
         priority=spec.priority or 0,
         may_preempt=spec.preemption_policy != "Never",

@@ -8,7 +8,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from berth.framework.plugin import MAX_SCORE, Filter, Plugin, Reads, Reason, Scorer
+from berth.framework.plugin import MAX_SCORE, Filter, Lack, Plugin, Reads, Reason, Scorer
 from berth.model.base import Setting
 from berth.model.pod import Pod
 from berth.model.selectors import Identity, PodQuery
@@ -79,7 +79,8 @@ class _Near(Filter):
         if self.partners.matches(self.pod, nodes.cluster.namespaces):
             near |= self._would_be_first(nodes)
         helped_by = (PodArrived(self.partners), PodLeft(self.partners), *_REGROUPED)
-        yield Reason("node(s) didn't match pod affinity rules", helped_by, unresolvable=True), ~near
+        text = "node(s) didn't match pod affinity rules"
+        yield Reason(text, helped_by, unresolvable=True, lack=Lack.POD_AFFINITY), ~near
 
     def _would_be_first(self, nodes: Selection) -> Mask:
         """The first of a set of pods that want each other may start wherever every key is present."""
@@ -134,7 +135,7 @@ class _NotRepelled(Filter):
     def _repulsions(self, cluster: Cluster, other: Pod) -> int:
         if not other.shape.anti_affinity:
             return 0
-        node = (cluster.placed.get(other.uid) or cluster.holds[other.uid]).node
+        node = (cluster.placed.get(other.uid) or cluster.holds[other.uid].host).node
         return sum(
             node is not None
             and term.topology_key in node.labels

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from berth.framework.plugin import Filter, Plugin, PluginError, Reads, Reason, Scorer
+from berth.framework.plugin import Filter, Lack, Plugin, PluginError, Reads, Reason, Scorer
 from berth.framework.scaling import share_of_highest
 from berth.model import api
 from berth.model.base import InputError, Setting
@@ -18,7 +18,12 @@ from berth.state.selection import Selection
 
 _RELABELLED = (EventType.NODE_LABELS,)
 _MISMATCH = Reason("node(s) didn't match Pod's node affinity/selector", _RELABELLED, unresolvable=True)
-_ENFORCED = Reason("node(s) didn't match scheduler-enforced node affinity", _RELABELLED, unresolvable=True)
+_ENFORCED = Reason(
+    "node(s) didn't match scheduler-enforced node affinity",
+    _RELABELLED,
+    unresolvable=True,
+    lack=Lack.PROFILE_AFFINITY,
+)
 _NOT_NAMED = Reason("node(s) didn't satisfy plugin(s) [NodeAffinity]", (), unresolvable=True)
 _CONFLICT = Reason("pod affinity terms conflict", (), unresolvable=True)
 

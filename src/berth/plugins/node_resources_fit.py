@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta
 
-from berth.framework.plugin import MAX_SCORE, Filter, Plugin, Reads, Reason, Scorer
+from berth.framework.plugin import MAX_SCORE, Filter, Lack, Plugin, Reads, Reason, Scorer
 from berth.model.base import InputError, Setting
 from berth.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Amounts, is_extended
 from berth.model.shape import Shape
@@ -143,8 +143,9 @@ class _Fits(Filter):
                 yield _TOO_MANY_PODS, short
             elif short.any():
                 too_small = nodes.table.resource(name).allocatable[nodes.rows] < amount
-                yield Reason(f"Insufficient {name}", _GROWN, unresolvable=True), short & too_small
-                yield Reason(f"Insufficient {name}", _GROWN_OR_FREED), short & ~too_small
+                insufficient = partial(Reason, f"Insufficient {name}", lack=Lack.RESOURCE, resource=name)
+                yield insufficient(_GROWN, unresolvable=True), short & too_small
+                yield insufficient(_GROWN_OR_FREED), short & ~too_small
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from berth.framework.plugin import MAX_SCORE, Filter, Plugin, Reads, Reason, Scorer
+from berth.framework.plugin import MAX_SCORE, Filter, Lack, Plugin, Reads, Reason, Scorer
 from berth.model import api
 from berth.model.base import InputError, Setting
 from berth.model.node import HOSTNAME, ZONE
@@ -21,7 +21,10 @@ from berth.state.selection import Selection
 
 _SKEWED = "node(s) didn't match pod topology spread constraints"
 _UNLABELLED = Reason(
-    f"{_SKEWED} (missing required label)", (EventType.NODE_LABELS, EventType.SELECTORS), unresolvable=True
+    f"{_SKEWED} (missing required label)",
+    (EventType.NODE_LABELS, EventType.SELECTORS),
+    unresolvable=True,
+    lack=Lack.TOPOLOGY_LABEL,
 )
 # Any of these can change which nodes count, and so raise the lowest count.
 _DOMAINS_CHANGED = (

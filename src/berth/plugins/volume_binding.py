@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from berth.framework.plugin import Filter, Plugin, PluginError, Reads, Reason, Veto
+from berth.framework.plugin import Filter, Lack, Plugin, PluginError, Reads, Reason, Veto
 from berth.model import api
 from berth.model.base import Setting
 from berth.model.claims import ClaimName
@@ -49,7 +49,8 @@ class VolumeBinding(Plugin):
         for claim in claims:
             kind = storage.classes.get(claim.class_name)
             if not claim.is_bound and (claim.spec.volume_name or not (kind and kind.waits_for_consumer)):
-                return (Veto(blocked("pod has unbound immediate PersistentVolumeClaims", names)),)
+                text = "pod has unbound immediate PersistentVolumeClaims"
+                return (Veto(blocked(text, names, Lack.BOUND_VOLUME)),)
         return (_Bindable(names, claims, cluster, in_gang=bool(pod.gang)),)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from berth.framework.plugin import Reason
+from berth.framework.plugin import Lack, Reason
 from berth.model import api
 from berth.model.claims import ClaimName
 from berth.model.node import REGION, ZONE
@@ -21,9 +21,9 @@ def storage_changes(claims: tuple[ClaimName, ...]) -> tuple[Topic, ...]:
     return (EventType.STORAGE, *[ObjectChanged(PersistentVolumeClaim, each.key) for each in claims])
 
 
-def blocked(text: str, claims: tuple[ClaimName, ...]) -> Reason:
+def blocked(text: str, claims: tuple[ClaimName, ...], lack: Lack = Lack.OTHER) -> Reason:
     """A refusal that only a change to storage, or to a node's labels, can lift."""
-    return Reason(text, (*storage_changes(claims), EventType.NODE_LABELS), unresolvable=True)
+    return Reason(text, (*storage_changes(claims), EventType.NODE_LABELS), unresolvable=True, lack=lack)
 
 
 def not_found(claim: ClaimName) -> str:

@@ -9,7 +9,7 @@ from berth.model.pod import Pod
 from berth.model.resources import Amounts, is_extended
 from berth.quota.accounts import Application, Queue, Totals
 from berth.quota.ledger import Ledger
-from berth.quota.limits import Excess
+from berth.quota.limits import Excess, excess
 from berth.state.charges import Charge
 
 #: What some victims take from each queue's guaranteed resources.
@@ -80,6 +80,7 @@ class ReclaimPolicy:
         self.ledger = ledger
         self.app = app
         self.priority = priority
+        self._reclaims = reclaims
         #: The queue on whose guarantee the asker may take back, if any.
         self.entitled: Queue | None = None
         #: For each ancestor up to the fence: the asker's priority there, and whether it may take back.
@@ -94,6 +95,11 @@ class ReclaimPolicy:
                 break
             seen, fits = priority_outside(queue, seen), fits_guarantee(queue, ask)
             within, guaranteed = within and fits is not False, guaranteed or (queue if fits else None)
+
+    def extends_to(self, ask: Amounts) -> bool:
+        """Whether a further ask, on top of what the trial has placed, is allowed and has the same rights."""
+        further = ReclaimPolicy(self.ledger, self.app, self.priority, ask, None, self._reclaims)
+        return excess(self.app, ask) is None and further._standing == self._standing
 
     def has_victims(self, donors: Iterable[Queue]) -> bool:
         """False if no pod at all may be evicted. `donors` are all the leaves that have pods to spare."""

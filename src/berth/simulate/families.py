@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from berth.dialects.membership import gang_and_role
+from berth.dialects.membership import gang_of
 from berth.simulate.simulation import Outcome
 
 # Those on preemption, which are long and seldom the point.
@@ -17,7 +17,7 @@ def families(outcomes: Iterable[Outcome]) -> dict[str, list[Outcome]]:
     found: dict[str, list[Outcome]] = {}
     for each in outcomes:
         metadata = each.pod.metadata
-        if gang := gang_and_role(metadata)[0]:
+        if gang := gang_of(each.pod):
             found.setdefault(f"gang {gang}", []).append(each)
             continue
         if owner := metadata.controller:

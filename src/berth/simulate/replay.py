@@ -83,7 +83,7 @@ class Replay:
             simulation.settle()
             if not self._events:
                 # Nothing more will finish, so reservations would lapse and begin again for ever.
-                simulation.scheduler.gangs.reservation.stop(simulation.now)
+                simulation.scheduler.stop_reserving(simulation.now)
                 simulation.settle()
             self._count_devices()
             on_instant()
@@ -93,9 +93,9 @@ class Replay:
 
     def _next_due(self) -> float:
         """Retries after an error are left out: they would come every ten seconds, and fail alike."""
-        scheduler = self.simulation.scheduler
-        gangs = scheduler.gangs if self._idle_instants < _MAX_IDLE_INSTANTS else scheduler.gangs.placeholders
-        timer = min(gangs.next_due(), scheduler.quotas.next_due() if scheduler.quotas else math.inf)
+        timers = self.simulation.scheduler.timers()
+        reservation = timers.reservation if self._idle_instants < _MAX_IDLE_INSTANTS else math.inf
+        timer = min(timers.gangs, timers.reclaim, reservation)
         due = min(timer - self._began, self._events[0][0] if self._events else math.inf)
         if _MAX_HOURS * 3600 < due < math.inf:
             raise InputError(f"the replay runs past the limit of {_MAX_HOURS}h")

@@ -13,10 +13,11 @@ from msgspec.structs import replace
 
 from berth.config.settings import Settings
 from berth.dialects.coscheduling import FinishedMember, gang_key
+from berth.dialects.translator import Translator
 from berth.engine.actions import Action, Bind, ClearNomination, Evict, Fail, Prepare, Report, SkipDeleting
 from berth.engine.changes import Change, Deleted, EvictionEnded, Prepared, QueuesConfigured, Updated
-from berth.engine.queue import Timing
 from berth.engine.scheduler import Scheduler
+from berth.engine.timing import Timing
 from berth.model import api
 from berth.model.base import ApiObject
 from berth.model.pod import Pod
@@ -81,7 +82,8 @@ class Simulation:
             setup.seed,
             ledger=self.ledger,
         )
-        self.cluster = self.scheduler.cluster
+        self.view, self.cluster = self.scheduler.view, self.scheduler.view.cluster
+        self._translator = Translator(self.scheduler)
         self.now = setup.now
         self.decisions = 0
         #: By UID, in order of arrival.
@@ -139,13 +141,14 @@ class Simulation:
         self.apply(QueuesConfigured(queues))
 
     def apply(self, change: Change) -> None:
-        for action in self.scheduler.apply(change, self.now):
+        for action in self._translator.apply(change, self.now):
             self._perform(action)
 
     def reserve_for(self, gang: str) -> None:
         """Keeps room for a gang as if it had starved, for as long as it waits."""
         self._starving = gang
-        self.scheduler.gangs.reserve_at_once(gang, self.now)
+        for action in self.scheduler.reserve_for(gang, self.now):
+            self._perform(action)
 
     def end(self, uid: str, status: Status, reason: str | None = None) -> None:
         """A pod leaves at once."""
@@ -181,15 +184,15 @@ class Simulation:
     def run(self) -> None:
         """Settles, and lets queues wait out their delays before they take room back."""
         self.settle()
-        while (quotas := self.scheduler.quotas) and quotas.next_due() < math.inf:
-            self.now = max(self.now, quotas.next_due())
+        while (due := self.scheduler.timers().reclaim) < math.inf:
+            self.now = max(self.now, due)
             self.settle()
 
     def conclude(self) -> None:
         """Runs, and tries every waiting pod once more, so that its reason describes the final state."""
         self.run()
         self.now += self._timing.max_unschedulable
-        self.scheduler.pending.sweep(self.now)
+        self.scheduler.sweep(self.now)
         self.run()
 
     @contextmanager
@@ -218,14 +221,14 @@ class Simulation:
             if outcome.status in ("running", "scheduled", "waiting"):
                 spec = replace(outcome.pod.spec, node_name=outcome.node or "")
                 self.apply(Updated(replace(outcome.pod, spec=spec)))
-        self.scheduler.gangs.reserve_at_once(self._starving, self.now)
+        self.reserve_for(self._starving)
         self.settle()
 
     def _delete_together(self, uids: Iterable[str]) -> None:
         for uid in uids:
             self.delete(api.Pod, uid)
         # A gang's turn and its placeholders must go with its members.
-        self.scheduler.gangs.tend(self.now)
+        self.scheduler.requeue_gangs(self.now)
 
     def _touch(self, uid: str) -> None:
         if self._journal and uid not in self._journal.pods:
@@ -239,7 +242,7 @@ class Simulation:
     def _untried(self, pod: api.Pod) -> str:
         """The reason that stands if the scheduler never tries the pod."""
         name = pod.spec.scheduler_name or DEFAULT_SCHEDULER
-        if name not in self.scheduler.profiles:
+        if name not in self.view.profiles:
             return f'no profile has the pod\'s schedulerName, "{name}"; add --scheduler-name {name}'
         gates = pod.spec.scheduling_gates
         return f"waiting for scheduling gates: [{' '.join(gate.name for gate in gates)}]" if gates else ""

@@ -1,6 +1,6 @@
 """The whole state that decisions read, and the only way to change it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -11,6 +11,7 @@ from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.selectors import Labels
 from berth.model.storage import CSINode, PersistentVolumeClaim
+from berth.state.assignments import Assignment, HeldRoom, Hold
 from berth.state.catalog import Budgets, Selecting, Selectors
 from berth.state.census import Census
 from berth.state.charges import Charge, QuotaBook
@@ -51,11 +52,14 @@ class Cluster:
         self.selected_rows: Cache[api.NodeSelector | None, Ints] = Cache(65536)
         #: Where each placed pod is, by UID. A pod is placed from the decision on, before it is bound.
         self.placed: dict[str, NodeInfo] = {}
-        #: Where room is held for a pod that is not placed yet, by UID, and how many holds each row has.
-        self.holds: dict[str, NodeInfo] = {}
+        #: The room that is held for pods that are not placed yet, by UID, and how many each row has.
+        self.holds: dict[str, HeldRoom] = {}
         self.held_rows = Tally()
-        #: How many of those pods have required anti-affinity.
-        self.held_repellers = 0
+        #: Those with volumes or devices, and for whom each claim is held while they are being honoured.
+        self.holds_with_steps: dict[str, HeldRoom] = {}
+        self.held_claims: dict[ObjectChanged, Pod] = {}
+        #: How many held pods have required anti-affinity, and how many have a reservation.
+        self.held_repellers = self.reserved = 0
         #: UIDs of the victims that have been chosen and have not yet gone.
         self.evicting: set[str] = set()
         self.events = ClusterEvents()
@@ -64,6 +68,8 @@ class Cluster:
         #: Rises on every change that a decision could notice.
         self.version = 0
         self._trial: Trial | None = None
+        #: Nothing is ever written for a placeholder, so its devices stay assumed for as long as it is placed.
+        self._placeholder_steps: dict[str, Sequence[Step]] = {}
 
     def update(self, changed: ApiObject) -> None:
         """Take in any object but a pod."""
@@ -137,46 +143,77 @@ class Cluster:
                 self._charge(self.quota, pod, -1)
             self._vacated(host, pod)
             self.on_undo(partial(self.place, pod, host.name))
+            if uid in self._placeholder_steps:
+                for step in self._keep_steps(uid, ()):
+                    self.assume(step, -1)
 
-    def hold(self, pod: Pod, node_name: str) -> None:
-        """Keep room for a pod on a node, against every pod of no higher priority."""
+    def assign(self, assignment: Assignment) -> None:
+        self.place(assignment.pod, assignment.host.name)
+        for step in assignment.steps:
+            self.assume(step, 1)
+        if assignment.pod.placeholder and assignment.steps:
+            self._keep_steps(assignment.pod.uid, assignment.steps)
+
+    def unassign(self, assignment: Assignment) -> None:
+        self.remove(assignment.pod.uid)
+        for step in () if assignment.pod.placeholder else assignment.steps:
+            self.assume(step, -1)
+
+    def hold(self, pod: Pod, node_name: str, hold: Hold, steps: Sequence[Step] = ()) -> None:
+        """Keep room for a pod on a node, in place of any that was kept for it."""
         before = self.holds.get(pod.uid)
-        if before and before.name == node_name and before.held[pod.uid].shape is pod.shape:
+        if before and (before.host.name, before.pod.shape, before.hold) == (node_name, pod.shape, hold):
             return
-        self.let_go(pod.uid)
-        host = self.holds[pod.uid] = self._host(node_name)
+        self.release(pod.uid)
+        host = self._host(node_name)
+        room = self.holds[pod.uid] = HeldRoom(pod, host, steps, hold)
         host.held[pod.uid] = pod
-        self.held_rows.add(host.row, 1)
-        self.held_repellers += bool(pod.shape.anti_affinity)
-        self.nodes.touch(host)
-        if self.quota and self.nominated_node(pod):
-            self.quota.charge(pod, Charge.HELD, 1)
+        if steps:
+            self.holds_with_steps[pod.uid] = room
+        self._count_hold(room, 1)
         self.version += 1
-        self.on_undo(partial(self.let_go, pod.uid))
+        self.on_undo(partial(self.release, pod.uid))
 
     def nominated_node(self, pod: Pod) -> str:
-        """Room that is reserved for a starving gang is no nomination."""
-        host = self.holds.get(pod.uid)
-        return (
-            host.name if host and not (pod.shape.gang and pod.shape.gang == self.gangs.reserved_for) else ""
-        )
+        room = self.holds.get(pod.uid)
+        return room.host.name if room and room.is_nomination else ""
 
-    def let_go(self, uid: str) -> None:
-        host = self.holds.pop(uid, None)
-        if host is not None:
-            pod = host.held.pop(uid)
-            self.held_rows.add(host.row, -1)
-            self.held_repellers -= bool(pod.shape.anti_affinity)
-            self.nodes.touch(host)
-            if self.quota:
-                self.quota.charge(pod, Charge.HELD, -1)
-            self._vacated(host, pod)
-            self.on_undo(partial(self.hold, pod, host.name))
+    def release(self, uid: str) -> None:
+        room = self.holds.pop(uid, None)
+        if room is not None:
+            del room.host.held[uid]
+            if self.holds_with_steps.pop(uid, None):
+                self.events.note(EventType.DEVICES)
+                self.events.note(EventType.STORAGE)
+            self._count_hold(room, -1)
+            self._vacated(room.host, room.pod)
+            self.on_undo(partial(self.hold, room.pod, room.host.name, room.hold, room.steps))
+
+    @contextmanager
+    def honouring(self, rooms: Iterable[HeldRoom]) -> Iterator[None]:
+        """Meanwhile, the volumes and devices that are held with these rooms count as taken."""
+        steps = [(step, room.pod) for room in rooms for step in room.steps if not self._is_settled(step)]
+        outer = self.held_claims
+        self.held_claims = {
+            ObjectChanged(type(step.claim), step.claim.key): pod
+            for step, pod in steps
+            if isinstance(step, BindVolume | SelectNode | ReserveClaim)
+        }
+        self._assume_quietly([step for step, _ in steps], 1)
+        try:
+            yield
+        finally:
+            self._assume_quietly([step for step, _ in steps], -1)
+            self.held_claims = outer
 
     def set_evicting(self, uid: str, evicting: bool) -> None:
         (self.evicting.add if evicting else self.evicting.discard)(uid)
-        if self.quota and (host := self.placed.get(uid)):
-            self.quota.charge(host.pods[uid], Charge.LEAVING, 1 if self.any_leaving([uid]) else -1)
+        if host := self.placed.get(uid):
+            self.version += 1
+            if gang := host.pods[uid].shape.gang:
+                self.gangs.dirty[gang] = None
+            if self.quota:
+                self.quota.charge(host.pods[uid], Charge.LEAVING, 1 if self.any_leaving([uid]) else -1)
 
     def any_leaving(self, uids: Iterable[str]) -> bool:
         """Whether any of these pods is still placed, but on its way out."""
@@ -219,6 +256,40 @@ class Cluster:
     def on_undo(self, undo: Callable[[], object]) -> None:
         if self._trial:
             self._trial.undo.append(undo)
+
+    def _keep_steps(self, uid: str, steps: Sequence[Step]) -> Sequence[Step]:
+        """Returns those that were kept before."""
+        before = self._placeholder_steps.pop(uid, ())
+        if steps:
+            self._placeholder_steps[uid] = steps
+        self.on_undo(partial(self._keep_steps, uid, before))
+        return before
+
+    def _count_hold(self, room: HeldRoom, sign: int) -> None:
+        self.held_rows.add(room.host.row, sign)
+        self.held_repellers += sign * bool(room.pod.shape.anti_affinity)
+        self.reserved += sign * (not room.is_nomination)
+        self.nodes.touch(room.host)
+        if self.quota and room.is_nomination:
+            self.quota.charge(room.pod, Charge.HELD, sign)
+
+    def _is_settled(self, step: Step) -> bool:
+        """Whether the claim has its volume or its devices already, so that a hold has nothing to keep."""
+        if isinstance(step, ReserveClaim):
+            claim = self.devices.claims.get(step.claim.key)
+            return claim is None or self.devices.allocation(claim) is not None
+        if isinstance(step, BindVolume | SelectNode):
+            wanted = self.storage.claims.get(step.claim.key)
+            return wanted is None or bool(
+                self.storage.selected_node(wanted) or self.storage.promised_to(wanted)
+            )
+        return False
+
+    def _assume_quietly(self, steps: Sequence[Step], sign: int) -> None:
+        outer, self._trial, self.events = (self._trial, self.events), None, ClusterEvents()
+        for step in steps:
+            self.assume(step, sign)
+        self._trial, self.events = outer
 
     def _charge(self, quota: QuotaBook, pod: Pod, sign: int) -> None:
         quota.charge(pod, Charge.PLACED, sign)

@@ -12,8 +12,8 @@ class GangLedger:
         self.specs: dict[str, GangSpec] = {}
         self.placed: dict[str, dict[str, Pod]] = {}
         self.succeeded: dict[str, int] = {}
-        #: The gang whose holds are a reservation, and not nominations.
-        self.reserved_for = ""
+        #: The gangs whose members have changed, or are ready again, for the engine to take.
+        self.dirty: dict[str, None] = {}
 
     def count(self, pod: Pod, sign: int) -> None:
         members = self.placed.setdefault(pod.shape.gang, {})

@@ -116,6 +116,9 @@ class NodeTable:
     def resource_names(self) -> list[str]:
         return list(self._offers)
 
+    def has_pods_below(self, priority: float) -> bool:
+        return bool((self.present & (self.lowest_priority < priority)).any())
+
     def all_offer(self, resources: Iterable[str]) -> bool:
         return all(self._offers[name] == self.count for name in resources)
 

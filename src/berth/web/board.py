@@ -80,12 +80,12 @@ def _use(simulation: Simulation, capacity: dict[str, int]) -> charts.Chart | Non
 def _gangs(simulation: Simulation) -> list[_Gang]:
     """Those that wait come first."""
     gangs = []
-    for key, gang in simulation.scheduler.gangs.registry.gangs.items():
+    for gang in simulation.view.gangs():
         members = sorted(filter(None, map(simulation.outcomes.get, gang.members)), key=lambda e: bool(e.node))
         placed = sum(bool(each.node) for each in members)
         minimum = gang.spec.minimum + sum(role.minimum for role in gang.spec.roles) if gang.spec else None
         if members:
-            gangs.append(_Gang(key, placed, len(members) - placed, minimum, members[0].pod.key))
+            gangs.append(_Gang(gang.key, placed, len(members) - placed, minimum, members[0].pod.key))
     return sorted(gangs, key=lambda each: (not each.waiting, each.key))
 
 

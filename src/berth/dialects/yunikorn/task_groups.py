@@ -1,10 +1,12 @@
 """The `task-groups` annotations, which describe a gang's members before they exist."""
 
+from functools import partial
+
 from berth.dialects.yunikorn.metadata import PREFIX, application_id, decoded
 from berth.dialects.yunikorn.values import choice, whole_number
 from berth.model import api
 from berth.model.base import InputError, Metadata, Wire, at
-from berth.model.gangs import Role, TaskGroupSpec
+from berth.model.gangs import Description, Role, TaskGroupSpec
 from berth.model.resources import is_extended, pod_requests
 
 GROUPS, GROUP_NAME = f"{PREFIX}task-groups", f"{PREFIX}task-group-name"
@@ -31,13 +33,14 @@ def application_of_gang(pod: Metadata) -> str:
     return application_id(pod) or (owner.name if owner else f"yunikorn-{pod.namespace}-autogen")
 
 
-def blueprint_text(pod: Metadata) -> tuple[str, str] | None:
-    """All that `blueprint_of` reads from the annotations; None if the pod lists no groups."""
-    groups = pod.annotations.get(GROUPS)
-    return (groups, pod.annotations.get(_PARAMETERS, "")) if groups else None
+def description_in(pod: api.Pod) -> Description | None:
+    """None if the pod lists no groups."""
+    notes = pod.metadata.annotations
+    groups = notes.get(GROUPS)
+    return Description((groups, notes.get(_PARAMETERS, "")), partial(_read, pod)) if groups else None
 
 
-def blueprint_of(pod: api.Pod) -> TaskGroupSpec:
+def _read(pod: api.Pod) -> TaskGroupSpec:
     notes = pod.metadata.annotations
     groups = decoded(GROUPS, notes[GROUPS], tuple[_TaskGroup, ...])
     with at(f"annotation {GROUPS}"):

@@ -1,1 +1,1 @@
-"""Gangs: sets of pods that are placed whole or not at all."""
+"""Gangs: who belongs to them, and what they ask of the cycle."""

@@ -2,10 +2,9 @@
 
 import math
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from berth.engine.appetites import MinRequest
-from berth.engine.entry import QueuedUnit
 from berth.model.gangs import GangDefinition, GangSpec, Headcount, TaskGroupSpec
 from berth.model.pod import Pod
 
@@ -15,8 +14,8 @@ class TaskGroupState:
     """The state of a gang that its own pods describe."""
 
     #: The description last read, and the member that had it.
-    text: tuple[str, str] | None = None
-    blueprint: TaskGroupSpec | None = None
+    text: Hashable = None
+    spec: TaskGroupSpec | None = None
     author: Pod | None = None
     #: A placeholder of each role, to copy.
     samples: dict[str, Pod] = field(default_factory=dict)
@@ -38,6 +37,8 @@ class TaskGroupState:
 @dataclass(eq=False)
 class Gang:
     key: str
+    #: The kind of object that its members say defines it, and that object.
+    source: type[GangDefinition] | None = None
     definition: GangDefinition | None = None
     task_groups: TaskGroupState | None = None
     spec: GangSpec | None = None
@@ -50,18 +51,8 @@ class Gang:
     in_phase: Counter[str] = field(default_factory=Counter)
     #: Some member names a profile of this scheduler.
     ours: bool = False
-    #: The gang's own place in the scheduling queue, while it has members to place.
-    entry: QueuedUnit | None = None
-    #: One member of each kind, as of the last attempt.
-    samples: list[Pod] = field(default_factory=list)
-    #: Room that the cluster had too little of then.
-    short_of: MinRequest | None = None
-    #: UIDs of the pods that were evicted for it.
-    victims: set[str] = field(default_factory=set)
-    #: Since when its minimum has not fitted.
-    starving_since: float | None = None
-    reservations_lapsed: int = 0
-    reserve_not_before: float = 0
+    #: Its placed members differed in priority when it was last looked at.
+    mixed: bool = False
     announced: tuple[Headcount, GangSpec] | None = None
 
     def set_phase(self, uid: str, phase: str | None) -> None:
@@ -70,15 +61,6 @@ class Gang:
         if phase is not None:
             self.phases[uid] = phase
             self.in_phase[phase] += 1
-
-    @property
-    def replaced(self) -> list[Pod]:
-        """The placeholders whose room its waiting members would take over."""
-        return list(self.task_groups.replaced.values()) if self.task_groups else []
-
-    @property
-    def is_divisible(self) -> bool:
-        return bool(self.task_groups and self.task_groups.divisible)
 
     @property
     def headcount(self) -> Headcount:

@@ -6,21 +6,21 @@ and quota like any other, and gives both up to the member when that comes.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from itertools import count
 
 from msgspec.structs import replace
 
-from berth.dialects.yunikorn.task_groups import blueprint_of, blueprint_text
-from berth.engine.actions import Action, ClearNomination, Fail, Report, ShowDemand
-from berth.engine.entry import SubQueue
+from berth.engine.actions import Action, Fail
 from berth.engine.gangs.gang import Gang, TaskGroupState
 from berth.engine.gangs.registry import GangRegistry
-from berth.engine.pending import Pending
-from berth.framework.plugin import UNSCHEDULABLE
+from berth.engine.preemption.preemptor import awaits_victims
+from berth.engine.queue.pending import Pending
+from berth.engine.queue.queued_unit import SubQueue
+from berth.engine.unit import Unit
 from berth.model import api
 from berth.model.base import InputError
-from berth.model.gangs import GangSpec
+from berth.model.gangs import Description, GangSpec
 from berth.model.pod import Pod
 from berth.quota.accounts import Application
 from berth.quota.ledger import Ledger
@@ -32,13 +32,7 @@ _TIMED_OUT = "ResourceReservationTimeout"
 
 class Placeholders:
     def __init__(
-        self,
-        cluster: Cluster,
-        pending: Pending,
-        registry: GangRegistry,
-        ledger: Ledger | None,
-        forget: Callable[[str, float], None],
-        expire: bool,
+        self, cluster: Cluster, ledger: Ledger, pending: Pending, registry: GangRegistry, expire: bool
     ) -> None:
         #: By UID, placed or not.
         self.all: dict[str, Pod] = {}
@@ -46,78 +40,69 @@ class Placeholders:
         self.retold: dict[str, None] = {}
         self._cluster = cluster
         self._pending = pending
-        self._roster = registry
+        self._registry = registry
         self._ledger = ledger
-        self._forget = forget
         self._expire = expire
         self._deadlines: Heap[str] = Heap()
-        self._shown: dict[str, ShowDemand] = {}
         self._numbers = count()
 
-    def observe(self, given: api.Pod, pod: Pod, now: float) -> None:
-        gang = self._roster.gangs[pod.shape.gang]
-        task_groups = gang.task_groups = gang.task_groups or TaskGroupState()
-        text = blueprint_text(given.metadata)
-        if text and text != task_groups.text and self._may_describe(gang, pod):
+    def observe(self, pod: Pod, description: Description | None, now: float) -> None:
+        gang = self._registry.gangs[pod.shape.gang]
+        state = gang.task_groups = gang.task_groups or TaskGroupState()
+        if description and description.text != state.text and self._may_describe(gang, pod):
             self._drop([each for each in gang.members.values() if each.placeholder], now)
-            if task_groups.blueprint:
+            if state.spec:
                 self._start_over(gang)
-            task_groups.text, task_groups.blueprint, gang.fault = text, None, ""
+            state.text, state.spec, gang.fault = description.text, None, ""
             try:
-                blueprint = blueprint_of(given)
-                task_groups.samples = {
-                    role.name: _sample(role.name, each, pod) for role, each in blueprint.roles.items()
+                spec = description.read()
+                state.samples = {
+                    role.name: _sample(role.name, each, pod) for role, each in spec.roles.items()
                 }
-                task_groups.blueprint, task_groups.author = blueprint, pod
+                state.spec, state.author = spec, pod
             except InputError as error:
                 gang.fault = str(error)
-            self._pending.dirty[gang.key] = None
-        if pod.node_name and not (task_groups.over or self._cluster.any_leaving([pod.uid])):
-            task_groups.served[pod.uid] = pod.shape.role
-            if task_groups.blueprint and len(task_groups.served) == sum(
-                r.minimum for r in task_groups.blueprint.roles
-            ):
-                self._pending.dirty[gang.key] = None
+            self._cluster.gangs.dirty[gang.key] = None
+        if pod.node_name and not (state.over or self._cluster.any_leaving([pod.uid])):
+            state.served[pod.uid] = pod.shape.role
+            if state.spec and len(state.served) == sum(r.minimum for r in state.spec.roles):
+                self._cluster.gangs.dirty[gang.key] = None
         self._specify(gang)
 
     def next_due(self) -> float:
         first = self._deadlines.first()
         return first[0][0] if first else math.inf
 
-    def stir_expired(self, now: float) -> None:
+    def mark_expired(self, now: float) -> None:
         while (first := self._deadlines.first()) and first[0][0] <= now:
             self._deadlines.discard(first[1])
-            self._pending.dirty[first[1]] = None
+            self._cluster.gangs.dirty[first[1]] = None
 
     def set_clock(self, gang: Gang, since: float | None) -> None:
         """None stops it."""
         assert gang.task_groups
         gang.task_groups.deadline = math.inf
         self._deadlines.discard(gang.key)
-        if since is not None and gang.task_groups.blueprint and self._expire:
-            gang.task_groups.deadline = since + gang.task_groups.blueprint.timeout
+        if since is not None and gang.task_groups.spec and self._expire:
+            gang.task_groups.deadline = since + gang.task_groups.spec.timeout
             self._deadlines.push((gang.task_groups.deadline,), gang.key)
 
     def sync(self, gang: Gang, now: float) -> list[Action]:
         """Makes and drops placeholders to match the members, and works out which must be placed together."""
-        task_groups, cluster = gang.task_groups, self._cluster
-        assert task_groups
-        task_groups.needed, task_groups.replaced, task_groups.divisible = [], {}, False
+        state, cluster = gang.task_groups, self._cluster
+        assert state
+        state.needed, state.replaced, state.divisible = [], {}, False
         members = [pod for pod in gang.members.values() if not pod.placeholder]
         standing = [pod for pod in cluster.gangs.standing(gang.key, cluster.evicting) if not pod.placeholder]
         waiting = [pod for pod in members if self._waits(pod)]
-        if task_groups.placed and not standing and cluster.any_leaving(gang.members):
+        if state.placed and not standing and cluster.any_leaving(gang.members):
             # It has been evicted, and will come back as a whole.
             self._start_over(gang)
-        if (
-            not task_groups.placed
-            and cluster.gangs.standing(gang.key, cluster.evicting)
-            and task_groups.blueprint
-        ):
-            task_groups.placed = True
-            self.set_clock(gang, None if task_groups.over else min([now, *[pod.started for pod in standing]]))
-        failures = self._time_out(gang, standing, waiting, now) if now >= task_groups.deadline else []
-        if task_groups.blueprint and not task_groups.over and (standing or waiting) and not failures:
+        if not state.placed and cluster.gangs.standing(gang.key, cluster.evicting) and state.spec:
+            state.placed = True
+            self.set_clock(gang, None if state.over else min([now, *[pod.started for pod in standing]]))
+        failures = self._time_out(gang, standing, waiting, now) if now >= state.deadline else []
+        if state.spec and not state.over and (standing or waiting) and not failures:
             self._fill(gang, standing, waiting, now)
         else:
             self._drop([pod for pod in gang.members.values() if pod.placeholder], now)
@@ -127,61 +112,17 @@ class Placeholders:
         self._specify(gang)
         return failures
 
-    def seated(self, gang: Gang, pods: Iterable[Pod], now: float) -> None:
-        """The gang has been placed."""
-        assert gang.task_groups
+    def placed(self, unit: Unit, pods: Iterable[Pod], now: float) -> None:
         for pod in pods:
             if pod.placeholder:
                 self._pending.remove(pod.uid, now)
-        self._drop(list(gang.task_groups.replaced.values()), now)
-        self.retold[gang.key] = None
-
-    def screen(self, actions: Sequence[Action]) -> Sequence[Action]:
-        """Nothing can be written to a placeholder. What it is told goes into its gang's demand."""
-        if not self.all:
-            return actions
-        kept = []
-        for action in actions:
-            if isinstance(action, Report | ClearNomination) and action.pod.placeholder:
-                self.retold[action.pod.shape.gang] = None
-            else:
-                kept.append(action)
-        return kept
-
-    def demands(self) -> list[Action]:
-        actions: list[Action] = []
-        for key in self.retold:
-            demand = self._demand(key)
-            if demand != self._shown.pop(key, ShowDemand(key)):
-                actions.append(demand)
-            if demand.missing:
-                self._shown[key] = demand
-        self.retold.clear()
-        return actions
-
-    def _demand(self, key: str) -> ShowDemand:
-        gang = self._roster.gangs.get(key)
-        if not (gang and gang.task_groups and gang.task_groups.blueprint and gang.task_groups.author):
-            return ShowDemand(key)
-        entries = (self._pending.entries.get(uid) for uid in gang.members if uid in self.all)
-        marked = [
-            each for each in entries if each and each.reported and each.reported[::2] == (UNSCHEDULABLE, "")
-        ]
-        if not marked or not marked[0].reported:
-            return ShowDemand(key)
-        counts, templates = Counter(each.pod.shape.role for each in marked), gang.task_groups.blueprint.roles
-        missing = tuple(
-            [(role.name, each, counts[role.name]) for role, each in templates.items() if counts[role.name]]
-        )
-        members = (pod for pod in gang.members.values() if not pod.placeholder)
-        author = gang.task_groups.author
-        owner = author if author.uid in gang.members else next(members, author)
-        return ShowDemand(key, missing, marked[0].reported[1], (owner.name, owner.uid))
+        self._drop(list(unit.replaced.values()), now)
+        self.retold[unit.gang] = None
 
     def _may_describe(self, gang: Gang, pod: Pod) -> bool:
         """Until a member runs, its author may correct a description, and a successor may replace it."""
         assert gang.task_groups
-        if not (gang.task_groups.blueprint and gang.task_groups.author):
+        if not (gang.task_groups.spec and gang.task_groups.author):
             return True
         standing = self._cluster.gangs.standing(gang.key, self._cluster.evicting)
         if pod.terminating or not all(each.placeholder for each in standing):
@@ -190,109 +131,105 @@ class Placeholders:
         return author is None or author.terminating or author.uid == pod.uid
 
     def _waits(self, pod: Pod) -> bool:
-        entry = self._pending.entries.get(pod.uid)
-        return entry is not None and entry.place is SubQueue.UNSCHEDULABLE
+        entry = self._pending.pods.get(pod.uid)
+        return entry is not None and entry.sub_queue is SubQueue.UNSCHEDULABLE
 
     def _fill(self, gang: Gang, standing: list[Pod], waiting: list[Pod], now: float) -> None:
-        task_groups, cluster = gang.task_groups, self._cluster
-        assert task_groups
-        assert task_groups.blueprint
+        state, cluster = gang.task_groups, self._cluster
+        assert state
+        assert state.spec
         # A member that has come and gone has used up its place.
-        filled = Counter((task_groups.served | {pod.uid: pod.shape.role for pod in standing}).values())
+        filled = Counter((state.served | {pod.uid: pod.shape.role for pod in standing}).values())
         own = [pod for pod in gang.members.values() if pod.placeholder]
         lost = [
             p for p in own if p.uid in cluster.evicting or ((at := cluster.placed.get(p.uid)) and not at.node)
         ]
         self._drop(lost, now)
-        seated = _by_role(pod for pod in own if pod.uid in cluster.placed)
-        unseated = _by_role(pod for pod in own if self._waits(pod))
-        arrivals = _by_role(sorted(waiting, key=lambda pod: pod.uid not in cluster.holds))
-        app = (
-            next(filter(None, map(self._ledger.application_of.get, gang.members)), None)
-            if self._ledger
-            else None
-        )
-        for role in task_groups.blueprint.roles:
+        placed = _by_role(pod for pod in own if pod.uid in cluster.placed)
+        unplaced = _by_role(pod for pod in own if self._waits(pod))
+        arrivals = _by_role(sorted(waiting, key=lambda pod: (pod.uid not in cluster.holds, pod.shape.rank)))
+        app = next(filter(None, map(self._ledger.application_of.get, gang.members)), None)
+        for role in state.spec.roles:
             vacant = max(role.minimum - filled[role.name], 0)
             kept, arrived, spare = (
-                seated[role.name][:vacant],
+                placed[role.name][:vacant],
                 arrivals[role.name][:vacant],
-                unseated[role.name],
+                unplaced[role.name],
             )
             wanted = vacant - max(len(kept), len(arrived))
             self._pass_holds_on(spare[wanted:], arrived)
-            self._drop(seated[role.name][vacant:] + spare[wanted:], now)
+            self._drop(placed[role.name][vacant:] + spare[wanted:], now)
             made = [self._make(gang, role.name, app, now) for _ in range(wanted - len(spare))]
-            task_groups.replaced |= {pod.uid: each for pod, each in zip(arrived, kept, strict=False)}
-            task_groups.needed += [pod.uid for pod in (*arrived, *spare[:wanted], *made)]
-        unborn = sum(uid in self.all for uid in task_groups.needed)
-        task_groups.divisible = bool(
-            task_groups.replaced or (standing and 0 < unborn < len(task_groups.needed))
-        )
-        served = Counter(task_groups.served.values())
-        if all(served[role.name] >= role.minimum for role in task_groups.blueprint.roles):
-            task_groups.over = True
+            state.replaced |= {pod.uid: each for pod, each in zip(arrived, kept, strict=False)}
+            state.needed += [pod.uid for pod in (*arrived, *spare[:wanted], *made)]
+        unborn = sum(uid in self.all for uid in state.needed)
+        state.divisible = bool(state.replaced or (standing and 0 < unborn < len(state.needed)))
+        served = Counter(state.served.values())
+        if all(served[role.name] >= role.minimum for role in state.spec.roles):
+            state.over = True
             self.set_clock(gang, None)
 
     def _time_out(self, gang: Gang, standing: list[Pod], waiting: list[Pod], now: float) -> list[Action]:
-        task_groups = gang.task_groups
-        assert task_groups
-        assert task_groups.blueprint
-        if not standing and self._cluster.any_leaving(gang.victims):
+        state = gang.task_groups
+        assert state
+        assert state.spec
+        members = list(gang.members.values())
+        if not standing and awaits_victims(self._cluster, Unit(members, members, gang=gang.key)):
             # Its room is on the way. To give up now would make their eviction pointless.
             self.set_clock(gang, now)
             return []
         self.set_clock(gang, None)
-        if standing or not task_groups.blueprint.fails_at_timeout:
+        if standing or not state.spec.fails_at_timeout:
             present = Counter(pod.shape.role for pod in standing)
-            task_groups.over = True
-            task_groups.dissolved = any(
-                present[role.name] < role.minimum for role in task_groups.blueprint.roles
-            )
+            state.over = True
+            state.dissolved = any(present[role.name] < role.minimum for role in state.spec.roles)
             return []
         self._start_over(gang)
         for pod in waiting:
             self._forget(pod.uid, now)
-        message = f"gang {gang.key} found no room within {task_groups.blueprint.timeout} seconds"
+        message = f"gang {gang.key} found no room within {state.spec.timeout} seconds"
         return [Fail(pod, _TIMED_OUT, message) for pod in waiting]
 
     def _start_over(self, gang: Gang) -> None:
-        task_groups = gang.task_groups
-        assert task_groups
-        task_groups.placed = task_groups.over = task_groups.dissolved = False
-        task_groups.served = {}
+        state = gang.task_groups
+        assert state
+        state.placed = state.over = state.dissolved = False
+        state.served = {}
         self.set_clock(gang, None)
 
     def _specify(self, gang: Gang) -> None:
-        task_groups, specs = gang.task_groups, self._cluster.gangs.specs
-        if task_groups is None or gang.fault:
+        state, specs = gang.task_groups, self._cluster.gangs.specs
+        if state is None or gang.fault:
             gang.spec = None
             specs.pop(gang.key, None)
         else:
-            roles = task_groups.blueprint.roles if task_groups.blueprint and not task_groups.dissolved else ()
+            roles = state.spec.roles if state.spec and not state.dissolved else ()
             gang.spec = specs[gang.key] = GangSpec(0, roles=tuple(roles))
 
     def _make(self, gang: Gang, role: str, app: Application | None, now: float) -> Pod:
         assert gang.task_groups
         name = f"{gang.key}/{role}/{next(self._numbers)}"
         pod = self.all[name] = replace(gang.task_groups.samples[role], uid=name, name=name.partition("/")[2])
-        if self._ledger and app:
+        if app:
             self._ledger.enrol_placeholder(pod, app)
-        self._roster.observe(pod)
+        self._registry.observe(pod)
         self._pending.move(self._pending.add(pod, now), SubQueue.ACTIVE, now, "PodAdd")
         return pod
 
     def _pass_holds_on(self, placeholders: list[Pod], members: list[Pod]) -> None:
         """Room that was freed for a placeholder is the member's."""
         cluster = self._cluster
-        nodes = [cluster.holds[pod.uid].name for pod in placeholders if cluster.nominated_node(pod)]
-        for node, pod in zip(
-            nodes, [each for each in members if each.uid not in cluster.holds], strict=False
-        ):
-            entry = self._pending.entries[pod.uid]
+        rooms = [cluster.holds[pod.uid] for pod in placeholders if cluster.nominated_node(pod)]
+        heirs = [each for each in members if each.uid not in cluster.holds]
+        for room, pod in zip(rooms, heirs, strict=False):
+            entry = self._pending.pods[pod.uid]
             # Or the pod's own status, which names no node, would be believed.
             entry.attempts = entry.attempts or 1
-            cluster.hold(pod, node)
+            cluster.hold(pod, room.host.name, room.hold, room.steps)
+
+    def _forget(self, uid: str, now: float) -> None:
+        self._pending.forget(uid, now)
+        self._registry.forget(uid)
 
     def _drop(self, placeholders: list[Pod], now: float) -> None:
         for pod in placeholders:

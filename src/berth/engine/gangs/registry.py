@@ -2,29 +2,27 @@
 
 from collections.abc import Container
 
-from berth.dialects.coscheduling import FinishedMember, gang_key
 from berth.engine.actions import ShowGang
+from berth.engine.changes import MemberFinished
 from berth.engine.gangs.gang import Gang
-from berth.model.base import InputError
+from berth.model.base import ApiObject, InputError
 from berth.model.gangs import GangDefinition
 from berth.model.pod import Pod
-from berth.model.shape import DEFAULT_SCHEDULER
 from berth.state.cluster import Cluster
 
 
 class GangRegistry:
-    def __init__(self, cluster: Cluster, profiles: Container[str], dirty: dict[str, None]) -> None:
-        """The keys of gangs that should be looked at again are added to `stirred`."""
+    def __init__(self, cluster: Cluster, profiles: Container[str]) -> None:
         self.gangs: dict[str, Gang] = {}
         #: The gang of each finished member, by UID.
         self.finished: dict[str, str] = {}
-        #: Why no definition can be read, if none can.
-        self.unreadable = ""
+        #: Why no definition of a kind can be read, for the kinds where none can.
+        self.unreadable: dict[type[ApiObject] | None, str] = {}
         self.recounted: dict[str, None] = {}
         self._gang_of: dict[str, str] = {}
         self._ledger = cluster.gangs
         self._profiles = profiles
-        self._dirty = dirty
+        self._dirty = cluster.gangs.dirty
 
     def define(self, key: str, definition: GangDefinition | None) -> None:
         gang = self._gang(key)
@@ -45,19 +43,22 @@ class GangRegistry:
         if (gang.spec, gang.fault) != before:
             self._dirty[key] = None
 
-    def set_unreadable(self, why: str) -> None:
-        if why != self.unreadable:
-            self.unreadable = why
-            self._dirty.update(dict.fromkeys(self.gangs))
+    def defined_by(self, kind: type[ApiObject]) -> list[str]:
+        return [key for key, gang in self.gangs.items() if type(gang.definition) is kind]
 
-    def observe(self, pod: Pod) -> None:
+    def set_unreadable(self, kind: type[ApiObject], why: str) -> None:
+        if why != self.unreadable.get(kind, ""):
+            self.unreadable[kind] = why
+            self._dirty.update({key: None for key, gang in self.gangs.items() if gang.source is kind})
+
+    def observe(self, pod: Pod, source: type[GangDefinition] | None = None) -> None:
         if self._gang_of.get(pod.uid, pod.shape.gang) != pod.shape.gang:
             self.forget(pod.uid)
         if not pod.shape.gang or pod.uid in self.finished:
             return
         gang = self._gang(pod.shape.gang)
         old, gang.members[pod.uid] = gang.members.get(pod.uid), pod
-        self._gang_of[pod.uid] = gang.key
+        self._gang_of[pod.uid], gang.source = gang.key, source
         gang.set_phase(pod.uid, pod.phase)
         gang.ours |= pod.shape.scheduler_name in self._profiles
         if (
@@ -75,15 +76,14 @@ class GangRegistry:
                 gang.set_phase(uid, None)
             self._dirty[key] = None
 
-    def finish(self, uid: str, member: FinishedMember | None) -> None:
-        """None once the finished pod is deleted."""
-        key = gang_key(member.metadata) if member else ""
+    def finish(self, member: MemberFinished) -> None:
+        uid, key = member.uid, member.gang
         if (old := self.finished.pop(uid, key)) != key:
             self._set_finished(old, uid, None)
-        if member and key:
+        if key:
             self.finished[uid] = key
-            self._set_finished(key, uid, member.status.phase)
-            self.gangs[key].ours |= (member.spec.scheduler_name or DEFAULT_SCHEDULER) in self._profiles
+            self._set_finished(key, uid, member.phase)
+            self.gangs[key].ours |= member.scheduler_name in self._profiles
 
     def announcements(self) -> list[ShowGang]:
         """Only a change in Berth's own count is announced, so it cannot fight a controller that disagrees."""
@@ -97,7 +97,7 @@ class GangRegistry:
             ):
                 actions.append(ShowGang(gang.definition, gang.headcount, first=gang.announced is None))
                 gang.announced = now
-            if not (gang.definition or gang.phases or gang.members or gang.entry):
+            if not (gang.definition or gang.phases or gang.members):
                 del self.gangs[gang.key]
         self.recounted.clear()
         return actions

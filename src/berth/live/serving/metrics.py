@@ -9,16 +9,16 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from berth.engine.actions import Bind, Decision, Evict
-from berth.engine.scheduler import Scheduler
+from berth.engine.inspect import View
 from berth.model.pod import Pod
 
 _STATUSES = {"scheduled": "Success", "unschedulable": "Unschedulable", "error": "Error"}
 
 
 class Metrics(Collector):
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, view: View) -> None:
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
-        self._scheduler = scheduler
+        self._view = view
         self.registry = prometheus.CollectorRegistry()
         self.registry.register(self)
         prometheus.ProcessCollector(registry=self.registry)
@@ -57,7 +57,7 @@ class Metrics(Collector):
         self._phase_seconds, self._waited = cache(phase_seconds.labels), cache(waited.labels)
         self._tries = self._histogram("pod_scheduling_attempts", "Attempts that a bound pod took.", 1, 5)
         self._victims = self._histogram("preemption_victims", "Victims of each preemption.", 1, 7)
-        for profile in scheduler.profiles:
+        for profile in view.profiles:
             for result in _STATUSES:
                 self._attempts(profile, result)
 
@@ -90,27 +90,27 @@ class Metrics(Collector):
         )
 
     def collect(self) -> Iterator[Metric]:
-        pending = self._scheduler.pending
+        counters = self._view.counters
         sizes = GaugeMetricFamily("scheduler_pending_pods", "Pending pods, by queue.", labels=["queue"])
-        for place, size in pending.queue.sizes.items():
-            sizes.add_metric([place.value], size)
+        for sub_queue, size in counters.pending.items():
+            sizes.add_metric([sub_queue.value], size)
         incoming = CounterMetricFamily(
             "scheduler_queue_incoming_pods",
             "Pods that entered each queue, by cause.",
             labels=["event", "queue"],
         )
-        for (place, cause), count in pending.queue.incoming.items():
-            incoming.add_metric([cause, place.value], count)
+        for (sub_queue, cause), count in counters.incoming.items():
+            incoming.add_metric([cause, sub_queue.value], count)
         yield from (sizes, incoming)
         yield CounterMetricFamily(
             "scheduler_preemption_attempts",
             "Times that preemption was considered.",
-            self._scheduler.judge.preemption_attempts,
+            counters.preemption_attempts,
         )
         yield CounterMetricFamily(
             "berth_sweep_rescued_pods",
             "Pods that could have been placed but that no hint woke.",
-            pending.rescued,
+            counters.rescued,
         )
 
     def _histogram(

@@ -4,17 +4,17 @@ import json
 from collections.abc import Iterator
 from itertools import islice
 
-from berth.engine.scheduler import Scheduler
+from berth.engine.inspect import View
 from berth.model.pod import Pod
 from berth.model.resources import CPU, PODS, in_base_units, is_in_bytes
 
 _PODS_A_CHUNK = 500
 
 
-def resource_metrics(scheduler: Scheduler) -> Iterator[str]:
+def resource_metrics(view: View) -> Iterator[str]:
     """In pieces, since a large cluster's page has a million lines."""
-    pods = [pod for host in scheduler.cluster.nodes.by_name.values() for pod in host.pods.values()]
-    pods += [entry.pod for entry in scheduler.pending.entries.values() if entry.place]
+    pods = [pod for host in view.cluster.nodes.by_name.values() for pod in host.pods.values()]
+    pods += view.pending_pods()
     for kind in ("request", "limit"):
         name = f"kube_pod_resource_{kind}"
         yield f"# HELP {name} A pod's {kind} of a resource.\n# TYPE {name} gauge\n"

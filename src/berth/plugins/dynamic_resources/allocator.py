@@ -4,7 +4,7 @@ Only two things are searched: which alternative serves each request, and which v
 attribute takes. With those fixed, giving every request its own devices is a bipartite matching.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -14,6 +14,7 @@ from berth.state.inventory import Stock, Traits
 
 #: How many combinations of alternatives and attribute values are tried on one node.
 MAX_COMBINATIONS = 1024
+TIMED_OUT = "timed out trying to allocate devices"
 
 
 class Option(Value):
@@ -36,12 +37,12 @@ class Demand(Value):
 
 
 #: For each claim, each request's chosen option with positions in the stock.
-Assignment = list[list[tuple[Option, list[int]]]]
+Choices = list[list[tuple[Option, list[int]]]]
 
 
 @dataclass(slots=True)
 class Outcome:
-    assignment: Assignment | None = None
+    assignment: Choices | None = None
     #: Why there is none, beyond a plain shortage.
     remarks: set[str] = field(default_factory=set)
 
@@ -59,18 +60,21 @@ def refers_to(names: Sequence[str], option: Option) -> bool:
     return not names or option.name in names or option.name.partition("/")[0] in names
 
 
-def allocate(demands: Sequence[Demand], stock: Stock) -> Outcome:
-    """Raises PluginError if a selector fails."""
+def allocate(demands: Sequence[Demand], stock: Stock, reach: Sequence[Container[int]] = ()) -> Outcome:
+    """`reach` confines each claim to some positions in the stock. Raises PluginError if a selector fails."""
     outcome = Outcome()
     alternatives = []
     for claim, demand in enumerate(demands):
+        within = reach[claim] if reach else range(len(stock.devices))
         for options in demand.requests:
-            alternatives.append([need for each in options if (need := _need(claim, each, stock, outcome))])
+            alternatives.append(
+                list(filter(None, (_need(claim, o, stock, within, outcome) for o in options)))
+            )
             if not alternatives[-1]:
                 return outcome
     for tried, needs in enumerate(_combinations(alternatives, demands, stock)):
         if tried == MAX_COMBINATIONS:
-            outcome.remarks.add("timed out trying to allocate devices")
+            outcome.remarks.add(TIMED_OUT)
             break
         if needs is not None and (chosen := _match(needs)) is not None:
             outcome.assignment = [[] for _ in demands]
@@ -89,12 +93,12 @@ def selects(expressions: Sequence[str], device: Traits) -> bool:
     return all(compiled(expression).matches(device) for expression in expressions)
 
 
-def _need(claim: int, option: Option, stock: Stock, outcome: Outcome) -> _Need | None:
+def _need(claim: int, option: Option, stock: Stock, within: Container[int], outcome: Outcome) -> _Need | None:
     """None if the option cannot be served even by itself."""
     wants_all, candidates, matching = option.count is None, [], 0
     for position, (traits, free, obstacle) in enumerate(stock.devices):
         usable = free or option.admin
-        if (usable or wants_all) and selects(option.selectors, traits):
+        if (usable or wants_all) and position in within and selects(option.selectors, traits):
             matching += 1
             if obstacle:
                 outcome.remarks.add(f"node(s) had matching devices that {obstacle}")

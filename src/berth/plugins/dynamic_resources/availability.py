@@ -1,6 +1,6 @@
 """Which nodes can serve some claims. Kept for each distinct need, and patched as devices come and go."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from berth.framework.plugin import PluginError
 from berth.model.base import Value
@@ -91,27 +91,39 @@ class Availability:
         }
 
     def on(self, host: NodeInfo) -> tuple[Sequence[Device], Outcome | str]:
-        """A node's devices, and the outcome or the error. A claim for extended resources comes last."""
-        ledger, visible = self._cluster.devices, self._visible.get(host.row, ())
-        if visible not in self._shared_stock:
-            self._shared_stock[visible] = ledger.stock(self._shared[index] for index in visible)
-        (near, local), (far, shared) = ledger.local_stock(host.name), self._shared_stock[visible]
-        delegated = self.delegated(host)
-        outcome = self._outcomes.find(key := (local, shared, *delegated))
+        """A node's devices, and the outcome or the error."""
+        (near, local), (far, shared) = self._cluster.devices.local_stock(host.name), self._shared_on(host)
+        outcome = self._outcomes.find(key := (local, shared, *self.delegated(host)))
         if outcome is None:
-            demands = list(self._need.demands)
-            if delegated:
-                demands.append(
-                    demand_of(DeviceClaim(extended_requests(self._need.asks, delegated)[0]), self._cluster)
-                )
             try:
-                outcome = allocate(
-                    demands, Stock(local.devices + shared.devices, local.incomplete or shared.incomplete)
-                )
+                outcome = allocate(self.demands_on(host), self.stock_on(host)[1])
             except PluginError as error:
                 outcome = str(error)
             self._outcomes.keep(key, outcome)
         return near + far if far else near, outcome
+
+    def stock_on(self, host: NodeInfo) -> tuple[list[Device], Stock]:
+        (near, local), (far, shared) = self._cluster.devices.local_stock(host.name), self._shared_on(host)
+        return near + far, Stock(local.devices + shared.devices, local.incomplete or shared.incomplete)
+
+    def demands_on(self, host: NodeInfo) -> list[Demand]:
+        """A claim for extended resources comes last."""
+        demands = list(self._need.demands)
+        if delegated := self.delegated(host):
+            requests, _ = extended_requests(self._need.asks, delegated)
+            demands.append(demand_of(DeviceClaim(requests), self._cluster))
+        return demands
+
+    def shared_devices(self) -> Iterator[Device]:
+        return (device for each in self._shared for device in each.devices)
+
+    def _shared_on(self, host: NodeInfo) -> tuple[list[Device], Stock]:
+        visible = self._visible.get(host.row, ())
+        if visible not in self._shared_stock:
+            self._shared_stock[visible] = self._cluster.devices.stock(
+                self._shared[index] for index in visible
+            )
+        return self._shared_stock[visible]
 
     def _find_shared(self) -> None:
         self._shared_version = self._cluster.shared_devices_version

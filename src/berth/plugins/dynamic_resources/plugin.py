@@ -1,15 +1,16 @@
 """The DynamicResources plugin."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from msgspec.structs import replace
 
 from berth.framework.plugin import (
     UNSCHEDULABLE,
     UNSUPPORTED,
+    WAITING_FOR_CLAIM,
     Filter,
+    Lack,
     Plugin,
     PluginError,
     Reads,
@@ -17,8 +18,6 @@ from berth.framework.plugin import (
     Remedy,
     Veto,
 )
-from berth.model import api
-from berth.model import devices as wire
 from berth.model.base import Setting
 from berth.model.claims import ClaimName
 from berth.model.devices import MAX_CONSUMERS, MAX_DEVICES_IN_CLAIM, Allocation, DeviceClaim, ResourceClaim
@@ -26,9 +25,12 @@ from berth.model.pod import Pod
 from berth.model.quantity import parse_duration
 from berth.model.selectors import NodeChoice
 from berth.model.shape import Shape
-from berth.plugins.dynamic_resources.allocator import Option, refers_to
+from berth.plugins.dynamic_resources.allocation import allocation_of
+from berth.plugins.dynamic_resources.allocator import Option
 from berth.plugins.dynamic_resources.availability import Availability, Need, demand_of
 from berth.plugins.dynamic_resources.extended import extended_requests
+from berth.plugins.dynamic_resources.reallocation import ways_for
+from berth.state.assignments import Assignment
 from berth.state.cluster import Cluster
 from berth.state.columns import Cache, Mask
 from berth.state.events import EventType, ObjectChanged, Topic
@@ -37,7 +39,6 @@ from berth.state.nodes import NodeInfo
 from berth.state.selection import Selection
 from berth.state.steps import ClearClaimStatus, CreateClaim, ReleaseClaim, ReserveClaim, Step
 
-_WAITING_FOR_CLAIM = "WaitingForClaim"
 _STOCK_CHANGED = (
     EventType.DEVICES,
     EventType.DEVICE_CLASSES,
@@ -93,14 +94,14 @@ def _obstacle(name: ClaimName, cluster: Cluster) -> tuple[str, str] | None:
     claim = ledger.claims.get(name.key)
     if claim is None:
         missing = f'resourceclaim "{name.name}" not found' if name.name else "ResourceClaim not created yet"
-        return missing, _WAITING_FOR_CLAIM
+        return missing, WAITING_FOR_CLAIM
     if claim.metadata.deletion_timestamp:
-        return f'resourceclaim "{name.name}" is being deleted', _WAITING_FOR_CLAIM
+        return f'resourceclaim "{name.name}" is being deleted', WAITING_FOR_CLAIM
     if not name.is_owner_of(claim):
-        return f"ResourceClaim {name.key} was not created for the pod (pod is not owner)", _WAITING_FOR_CLAIM
+        return f"ResourceClaim {name.key} was not created for the pod (pod is not owner)", WAITING_FOR_CLAIM
     if allocation := ledger.allocation(claim):
         if len(ledger.consumers(claim)) >= MAX_CONSUMERS:
-            return "resourceclaim in use", _WAITING_FOR_CLAIM
+            return "resourceclaim in use", WAITING_FOR_CLAIM
         conditional = any(result.binding_conditions for result in allocation.devices.results)
         return _unsupported(name, "binding conditions") if conditional else None
     wanted = claim.spec.devices
@@ -178,7 +179,8 @@ class _Allocatable(Filter):
             refused = verdicts.among(
                 [each for each in refusing if not text or text in each.remarks], nodes.rows
             )
-            yield Reason(text or "cannot allocate all claims", self.changes, unresolvable=True), refused
+            lack = Lack.USABLE_DEVICES if text else Lack.OTHER
+            yield Reason(text or "cannot allocate all claims", self.changes, True, lack=lack), refused
 
     def confirm(self, feasible: Selection) -> None:
         verdicts = self.availability.verdicts
@@ -209,41 +211,10 @@ class _Allocatable(Filter):
             steps.append(ClearClaimStatus())
         return steps
 
+    def ways(self, earlier: Sequence[Assignment]) -> Iterator[Mapping[Step, Step]]:
+        return ways_for(self.cluster, self.availability, earlier)
+
     def _allocation(
         self, claim: DeviceClaim, chosen: list[tuple[Option, list[int]]], devices: Sequence[Device]
     ) -> Allocation:
-        options = [option for option, _ in chosen]
-        config = [
-            replace(
-                each,
-                source="FromClass",
-                requests=tuple(option.name for option in options if option.class_name == name),
-            )
-            for name in dict.fromkeys(option.class_name for option in options)
-            for each in self.cluster.devices.classes[name].spec.config
-        ]
-        config += [
-            replace(each, source="FromClaim")
-            for each in claim.config
-            if not each.requests or any(refers_to(each.requests, option) for option in options)
-        ]
-        picks = [(option, devices[position]) for option, positions in chosen for position in positions]
-        results = tuple(
-            wire.Result(option.name, *device.id, admin_access=option.admin) for option, device in picks
-        )
-        return Allocation(
-            wire.AllocatedDevices(results, tuple(config)), _where([device for _, device in picks])
-        )
-
-
-def _where(devices: list[Device]) -> api.NodeSelector | None:
-    """The nodes that can reach all the devices."""
-    specs = [device.slice.spec for device in devices]
-    for spec in specs:
-        if spec.node_name:
-            named = api.Expression("metadata.name", "In", (spec.node_name,))
-            return api.NodeSelector((api.NodeSelectorTerm(match_fields=(named,)),))
-    terms = [term for spec in specs if spec.node_selector for term in spec.node_selector.node_selector_terms]
-    expressions = tuple(dict.fromkeys(each for term in terms for each in term.match_expressions))
-    fields = tuple(dict.fromkeys(each for term in terms for each in term.match_fields))
-    return api.NodeSelector((api.NodeSelectorTerm(expressions, fields),)) if terms else None
+        return allocation_of(claim, chosen, devices, self.cluster.devices.classes)

@@ -1,0 +1,142 @@
+"""The read-only view of the engine, for explanations, the dashboard, metrics and the dump."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+
+from berth.engine.cycle import Cycle
+from berth.engine.placement.attempt import Attempt, Rehearsal
+from berth.engine.placement.holds import honouring_holds, rival_holds, with_holds
+from berth.engine.placement.planner import HELD_ROOM, Plan, admitted_by
+from berth.engine.queue.queued_unit import SubQueue
+from berth.engine.queue.wakeups import Wakeups
+from berth.engine.reasons import GangNotReady, WaitReason
+from berth.engine.unit import Unit
+from berth.framework.profile import Profile
+from berth.model.gangs import GangDefinition, GangSpec, TaskGroupSpec
+from berth.model.pod import Pod
+from berth.model.resources import Amounts
+from berth.quota.accounts import Application
+from berth.quota.ledger import Ledger
+from berth.quota.reclaim import Reclaim
+from berth.state.columns import Floats, Ints
+
+__all__ = [
+    "HELD_ROOM", "Counters", "GangView", "Plan", "QuotaView", "Rehearsal", "SubQueue", "View", "Waiting",
+    "admitted_by", "rival_holds", "with_holds",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class QuotaView:
+    """A pod's or its gang's dealings with quota, as of its last attempt."""
+
+    app: Application
+    ask: Amounts
+    refusal: str
+    reclaim: Reclaim | None
+
+
+@dataclass(frozen=True)
+class Waiting:
+    pod: Pod
+    #: None until it has been told one.
+    reason: WaitReason | None
+    quota: QuotaView | None
+
+
+@dataclass(frozen=True)
+class GangView:
+    key: str
+    definition: GangDefinition | None
+    spec: GangSpec | None
+    task_groups: TaskGroupSpec | None
+    #: Every member that has not finished, by UID.
+    members: Mapping[str, Pod]
+    #: How many must be placed together; 0 if they may go one by one.
+    missing: int
+    not_ready: GangNotReady | None
+
+
+@dataclass(frozen=True)
+class Counters:
+    pending: Mapping[SubQueue, int]
+    #: Arrivals by sub-queue and cause.
+    incoming: Mapping[tuple[SubQueue, str], int]
+    preemption_attempts: int
+    #: Pods that the sweep found a place for. Each one shows a missing hint.
+    rescued: int
+
+
+class View:
+    def __init__(self, cycle: Cycle, wakeups: Wakeups, ledger: Ledger | None) -> None:
+        self.cluster = cycle.cluster
+        self.profiles: Mapping[str, Profile] = cycle.evaluator.planner.profiles
+        #: None without quota queues.
+        self.ledger = ledger
+        self._cycle = cycle
+        self._wakeups = wakeups
+
+    @property
+    def counters(self) -> Counters:
+        queue = self._cycle.pending.queue
+        return Counters(queue.sizes, queue.incoming, self._cycle.preemption_attempts, self._wakeups.rescued)
+
+    @property
+    def unbound(self) -> int:
+        """How many pods of ours are not known to be bound."""
+        return len(self._cycle.pending.pods)
+
+    def pending_pods(self) -> list[Pod]:
+        """Those that have no node yet."""
+        return [entry.pod for entry in self._cycle.pending.pods.values() if entry.sub_queue]
+
+    def waiting(self, uid: str) -> Waiting | None:
+        pending = self._cycle.pending
+        if (entry := pending.pods.get(uid)) is None:
+            return None
+        tried = pending.gangs.get(entry.pod.shape.gang, entry)
+        request, reclaim = tried.request, tried.rejection.reclaim if tried.rejection else None
+        quota = QuotaView(request.app, request.ask, request.refusal, reclaim) if request else None
+        return Waiting(entry.pod, entry.reason, quota)
+
+    def gangs(self) -> list[GangView]:
+        return list(filter(None, map(self.gang, self._cycle.gangs.registry.gangs)))
+
+    def gang(self, key: str) -> GangView | None:
+        gangs = self._cycle.gangs
+        if (gang := gangs.registry.gangs.get(key)) is None:
+            return None
+        described = gang.task_groups.spec if gang.task_groups else None
+        return GangView(
+            key,
+            gang.definition,
+            gang.spec,
+            described,
+            gang.members,
+            gangs.missing(gang),
+            gangs.obstacle(gang),
+        )
+
+    def plan(self, pod: Pod) -> Plan:
+        return self._cycle.evaluator.planner.plan(pod.shape)
+
+    def feasible(self, pod: Pod) -> Ints:
+        return self._cycle.evaluator.feasible(pod, self.plan(pod))
+
+    def scores(self, pod: Pod, feasible: Ints) -> Floats:
+        return self._cycle.evaluator.scores(self.plan(pod), feasible)
+
+    def as_seen_by(self, pod: Pod) -> AbstractContextManager[None]:
+        """Meanwhile, the volumes and devices that are held against the pod or its gang count as taken."""
+        unit = self._cycle.gangs.unit_of(pod.shape.gang) if pod.shape.gang else None
+        return honouring_holds(self.cluster, unit or Unit([pod], [pod]))
+
+    @contextmanager
+    def rehearsal(self, gang: str) -> Iterator[Rehearsal]:
+        """For a gang that is ready: meanwhile, as many of its members as fit are placed."""
+        unit = self._cycle.gangs.unit_of(gang)
+        assert unit
+        attempt = Attempt(self._cycle.evaluator, unit)
+        with attempt.trial():
+            yield attempt.rehearse()

@@ -1,0 +1,1 @@
+"""Where pods can go, and why they cannot."""

@@ -1,0 +1,95 @@
+"""What is held for others, as a given pod must see it."""
+
+from contextlib import AbstractContextManager, nullcontext
+
+import numpy as np
+
+from berth.engine.placement.planner import Plan, admitted_by
+from berth.engine.unit import Unit
+from berth.model.claims import NO_CLAIMS
+from berth.model.pod import Pod
+from berth.state.assignments import HeldRoom
+from berth.state.cluster import Cluster
+from berth.state.columns import Ints
+from berth.state.selection import Selection, Supposition
+
+_NOTHING_HELD = nullcontext()
+
+
+def is_rival(cluster: Cluster, pod: Pod, room: HeldRoom) -> bool:
+    """Whether the pod must leave this room alone."""
+    if not room.is_nomination:
+        return room.pod.shape.priority >= pod.shape.priority and not pod.shape.is_essential
+    if room.pod.shape.priority >= pod.shape.priority or cluster.quota is None:
+        return room.pod.shape.priority >= pod.shape.priority
+    # Room that one queue has taken back is safe from all other queues, or its victims would return to it.
+    leaves = {cluster.quota.leaf_of(pod), cluster.quota.leaf_of(room.pod)}
+    return len(leaves) > 1 and None not in leaves
+
+
+def own_holds(cluster: Cluster, unit: Unit) -> list[HeldRoom]:
+    holds = cluster.holds
+    return [holds[pod.uid] for pod in unit.members if pod.uid in holds] if holds else []
+
+
+def rival_holds(
+    cluster: Cluster, pod: Pod, rows: Ints, as_stranger: bool = False
+) -> tuple[list[HeldRoom], list[int]]:
+    """The rooms that the pod must leave, and their positions in `rows`.
+
+    `as_stranger` counts the pod's own hold too, to speak for other pods of its shape.
+    """
+    rooms: list[HeldRoom] = []
+    positions: list[int] = []
+    if not (cluster.holds and len(rows)):
+        return rooms, positions
+    holds, hosts = cluster.holds, cluster.nodes.hosts
+    held = cluster.held_rows.column(len(cluster.nodes))[rows].nonzero()[0]
+    for position, row in zip(held.tolist(), rows[held].tolist(), strict=True):
+        for uid in hosts[row].held:
+            if (as_stranger or uid != pod.uid) and is_rival(cluster, pod, holds[uid]):
+                rooms.append(holds[uid])
+                positions.append(position)
+    return rooms, positions
+
+
+def with_holds(cluster: Cluster, pod: Pod, rows: Ints, as_stranger: bool = False) -> Supposition | None:
+    """The rows with the pods of those rooms added; None if there are none."""
+    rooms, positions = rival_holds(cluster, pod, rows, as_stranger)
+    if not rooms:
+        return None
+    pods = [each.pod for each in rooms]
+    return Supposition(cluster, rows, pods, np.array(positions), np.ones(len(pods), np.int64))
+
+
+def uses_claims(cluster: Cluster, pod: Pod) -> bool:
+    served = (ask.resource in cluster.devices.class_for for ask in pod.shape.container_asks)
+    return pod.shape.claims is not NO_CLAIMS or any(served)
+
+
+def honouring_holds(cluster: Cluster, unit: Unit) -> AbstractContextManager[None]:
+    """Meanwhile, the volumes and devices that are held against the unit count as taken.
+
+    Room is supposed node by node, but a volume or a device may serve many nodes.
+    """
+    if not (cluster.holds_with_steps and any(uses_claims(cluster, pod) for pod in unit.pods)):
+        return _NOTHING_HELD
+    own, weakest = {pod.uid for pod in unit.members}, min(unit.pods, key=lambda pod: pod.shape.priority)
+    others = [room for uid, room in cluster.holds_with_steps.items() if uid not in own]
+    return cluster.honouring([room for room in others if is_rival(cluster, weakest, room)])
+
+
+def reserved_for(cluster: Cluster, plan: Plan, among: Ints) -> str:
+    """The gang for which room is reserved on one of these rows where the pod would otherwise fit."""
+    hosts, holds = cluster.nodes.hosts, cluster.holds
+    reserved = {
+        row: holds[uid].pod.shape.gang
+        for row in (np.intersect1d(cluster.held_rows.rows, among).tolist() if cluster.reserved else ())
+        for uid in hosts[row].held
+        if not holds[uid].is_nomination
+    }
+    if not reserved:
+        return ""
+    rows = np.array(list(reserved))
+    admitted = rows[admitted_by(plan.filters, Selection(cluster, rows), cluster.nodes.present[rows])]
+    return reserved[int(admitted[0])] if len(admitted) else ""

@@ -1,0 +1,1 @@
+"""One search for victims, and the policies that say who may be one."""

@@ -1,0 +1,157 @@
+"""One try at a plan: each pod in turn gets the node where room costs least, given the victims so far."""
+
+import math
+from bisect import insort
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from berth.engine.placement.diagnosis import Diagnosis
+from berth.engine.placement.search import MAX_PLACEMENTS, Search
+from berth.engine.preemption.candidates import SMALLEST_BATCH, Candidates, Query
+from berth.engine.preemption.cover import Cover
+from berth.engine.preemption.dry_run import Candidate
+from berth.engine.preemption.evictions import Evictions
+from berth.engine.preemption.policy import VictimPolicy
+from berth.framework.plugin import PluginError
+from berth.model.pod import Pod
+from berth.state.assignments import Assignment
+from berth.state.columns import Ints
+
+#: A gang's members each look at as many nodes as a lone pod would, as long as that makes no more than this.
+_MAX_DRY_RUNS = 4096
+#: How many nodes are compared whose cheapest victims the policy refuses.
+_MAX_SUBSTITUTES = 8
+
+
+class PlanBuilder:
+    """For use inside a trial, from which it removes the victims."""
+
+    def __init__(self, search: Search, policy: VictimPolicy, floor: float = -math.inf) -> None:
+        self.evictions = Evictions(search.cluster, policy)
+        #: How many more pods are to be placed.
+        self.remaining = search.need
+        #: The last error of a rule, on a node that was passed over for it.
+        self.error: PluginError | None = None
+        self._search = search
+        self._cluster = search.cluster
+        self._policy = policy
+        self._floor = floor
+        self._cover = Cover()
+        self._candidates: dict[Hashable, Candidates] = {}
+
+    def assign(self, pod: Pod) -> Assignment | None:
+        """On a node that is free, or else on the cheapest."""
+        search, cluster = self._search, self._cluster
+        found = search.assign_best(pod) if search.need == 1 else search.assign_tightest(pod)
+        if found is None:
+            rows = Diagnosis().examine(search.plan(pod).named_filters, cluster, pod)
+            query = self.query(pod, rows[cluster.nodes.lowest_priority[rows].argsort(kind="stable")])
+            kind = query.plan.local_rules, pod.shape.priority
+            if not (search.independent and kind in self._candidates):
+                self._candidates[kind] = Candidates(cluster)
+            found = self.assign_among(query, self._candidates[kind].ranked(query))
+        self.remaining -= found is not None
+        return found
+
+    def query(self, pod: Pod, rows: Ints) -> Query:
+        search, plan = self._search, self._search.plan(pod)
+        wanted = plan.profile.preemption.candidates_among(len(rows)) if plan.profile.preemption else 0
+        wanted = min(wanted, _MAX_DRY_RUNS // search.need)
+        query = Query(pod, plan, self.evictions.damage(), rows, max(wanted, SMALLEST_BATCH), Diagnosis())
+        query.floor, query.epoch = self._floor, self.evictions.epoch
+        query.remaining = 1 if pod.shape.anti_affinity or pod.shape.ports else self.remaining
+        return query
+
+    def assign_among(self, query: Query, ranked: Iterable[Candidate]) -> Assignment | None:
+        """A dry run only supposed the victims gone. Nobody is evicted on a supposition."""
+        for candidate in self._permitted(query, ranked) if self._policy.is_selective else ranked:
+            with self._cluster.trial() as trial:
+                self.evictions.take(candidate.victims)
+                try:
+                    found = self._search.assign_at(query.pod, candidate.host.row)
+                except PluginError as error:
+                    found, self.error = None, error
+                if found:
+                    trial.keep()
+                    return found
+        return None
+
+    def settle_overdraft(self) -> bool:
+        """With the asker placed, evicts until the policy asks no more."""
+        policy = self._policy
+        while overdraft := policy.overdraft(self._cluster):
+            damage, (lacking, pods) = self.evictions.damage(), overdraft
+            if not (victims := self._cover.find(damage, pods, lacking, lambda _: True)):
+                return False
+            self.evictions.take(victims)
+        return True
+
+    def spare(self, assignments: Sequence[Assignment]) -> None:
+        """Brings back the victims that are in nobody's way after all."""
+        still_fits = self._still_fits(assignments)
+        self.evictions.spare(lambda returned: self._is_solvent() and still_fits(returned))
+
+    def spare_by_moving(self, assignments: list[Assignment]) -> None:
+        """A gang that is lost whole, or a large victim, may leave room that makes earlier victims needless.
+
+        For assignments that have been taken back. Updates them.
+        """
+        search = self._search
+
+        def fits_elsewhere(_: list[Pod]) -> bool:
+            with self._cluster.trial():
+                others = search.in_turn(search.assign_tightest)
+                fits = len(others) == search.need and self._is_solvent()
+            assignments[:] = others if fits else assignments
+            return fits
+
+        if 1 < search.need * len(self.evictions) <= MAX_PLACEMENTS:
+            self.evictions.spare(fits_elsewhere)
+
+    def _is_solvent(self) -> bool:
+        return self._policy.overdraft(self._cluster) is None
+
+    def _permitted(self, query: Query, ranked: Iterable[Candidate]) -> Iterator[Candidate]:
+        """Where the policy refuses a node's victims, others there may do, at their own cost."""
+        substitutes: list[Candidate] = []
+        for candidate in ranked:
+            permitted = self._policy.permits(query.damage.completed(candidate.victims))
+            if found := candidate if permitted else self._substitute(query, candidate):
+                insort(substitutes, found, key=query.rank)
+            while substitutes and (
+                query.rank(substitutes[0]) <= query.rank(candidate) or len(substitutes) > _MAX_SUBSTITUTES
+            ):
+                yield substitutes.pop(0)
+        yield from substitutes
+
+    def _substitute(self, query: Query, candidate: Candidate) -> Candidate | None:
+        search, host, damage = self._search, candidate.host, query.damage
+
+        def fits_without(victims: list[Pod]) -> bool:
+            with self._cluster.trial():
+                for pod in damage.completed(victims):
+                    self._cluster.remove(pod.uid)
+                return search.evaluator.fits(query.pod, search.plan(query.pod), host.row)
+
+        lacking = {name: n - host.free(name) for name, n in query.plan.takes if n > host.free(name)}
+        victims = self._cover.find(damage, list(host.pods.values()), lacking, fits_without)
+        return replace(candidate, cost=damage.cost(victims), victims=victims, places=1) if victims else None
+
+    def _still_fits(self, assignments: Sequence[Assignment]) -> Callable[[list[Pod]], bool]:
+        cluster, search = self._cluster, self._search
+        by_row: dict[int, list[Assignment]] = {}
+        for each in assignments:
+            by_row.setdefault(each.host.row, []).append(each)
+
+        def fits(each: Assignment) -> bool:
+            with cluster.trial():
+                cluster.unassign(each)
+                return search.evaluator.fits(each.pod, search.plan(each.pod), each.host.row)
+
+        def check(returned: list[Pod]) -> bool:
+            rows = {cluster.placed[pod.uid].row for pod in returned}
+            beside = [each for row in rows for each in by_row.get(row, ())]
+            far_reaching = not search.independent or any(pod.shape.anti_affinity for pod in returned)
+            return all(map(fits, beside)) and (not far_reaching or all(map(fits, assignments)))
+
+        return check

@@ -1,0 +1,103 @@
+"""Who may be a victim. The search is the same for every policy."""
+
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
+
+from berth.model.pod import Pod
+from berth.model.resources import Amounts
+from berth.quota.accounts import Totals
+from berth.quota.limits import excess
+from berth.quota.reclaim_policy import Losses, ReclaimPolicy
+from berth.state.charges import Charge
+from berth.state.cluster import Cluster
+from berth.state.nodes import NO_PODS
+
+
+class VictimPolicy:
+    """By itself, DefaultPreemption's: any pod of a lower priority, outside the asker's own gang."""
+
+    #: It refuses more than that, so that it must be asked about each pod and each set of pods.
+    is_selective: ClassVar[bool] = False
+    #: A gang that would fall below its minimum loses all its members.
+    takes_gangs_whole: ClassVar[bool] = True
+
+    def __init__(self, below: int, gang: str) -> None:
+        self.below = below
+        self._gang = gang
+
+    def may_evict(self, pod: Pod) -> bool:
+        """Taken alone."""
+        return pod.shape.priority < self.below and not (self._gang and pod.shape.gang == self._gang)
+
+    def permits(self, victims: Iterable[Pod]) -> bool:
+        """Whether these placed pods may all go, on top of those that the trial has removed."""
+        losses: Losses = {}
+        return all(self.may_evict(pod) and self.bears(losses, pod) for pod in victims)
+
+    def bears(self, losses: Losses, victim: Pod) -> bool:
+        """Adds a victim to what the earlier ones have cost. False if that is then too much."""
+        return True
+
+    def is_last_choice(self, pod: Pod) -> bool:
+        return False
+
+    def is_first_choice(self, pod: Pod) -> bool:
+        return False
+
+    def overdraft(self, cluster: Cluster) -> tuple[Totals, Sequence[Pod]] | None:
+        """With the asker placed: what must still be freed beside its nodes, and the pods that have it."""
+        return None
+
+    def extends_to(self, pod: Pod) -> bool:
+        """Whether a member beyond the asker's minimum may evict too."""
+        return True
+
+
+class ByQuota(VictimPolicy):
+    """For an asker in a queue: by priority within reach, and to take a guarantee back."""
+
+    is_selective = True
+
+    def __init__(self, rules: ReclaimPolicy, gang: str, asked: Amounts) -> None:
+        super().__init__(NO_PODS if rules.entitled else rules.priority, gang)
+        self._rules = rules
+        # Once the askers are placed, they ask nothing more of quota.
+        self._asked = tuple([(name, 0) for name, _ in asked])
+
+    def may_evict(self, pod: Pod) -> bool:
+        return super().may_evict(pod) and self._rules.may_evict(pod)
+
+    def bears(self, losses: Losses, victim: Pod) -> bool:
+        return self._rules.bears(losses, victim)
+
+    def is_last_choice(self, pod: Pod) -> bool:
+        return self._rules.ledger.is_last_choice(pod)
+
+    def is_first_choice(self, pod: Pod) -> bool:
+        return self._rules.is_leaving(pod)
+
+    def overdraft(self, cluster: Cluster) -> tuple[Totals, Sequence[Pod]] | None:
+        if (over := excess(self._rules.app, self._asked)) is None:
+            return None
+        uids = (uid for app in over.account.running for uid, kind in app.charges if kind is Charge.PLACED)
+        pods = (cluster.placed[uid].pods[uid] for uid in uids)
+        return {over.resource: over.amount}, [pod for pod in pods if pod.shape.requests.amount(over.resource)]
+
+    def extends_to(self, pod: Pod) -> bool:
+        return self._rules.extends_to(pod.shape.requests.amounts)
+
+
+class InTime(VictimPolicy):
+    """For a reservation, which evicts nobody: every pod that may one day leave its node."""
+
+    is_selective = True
+    takes_gangs_whole = False
+
+    def __init__(self, gang: str) -> None:
+        super().__init__(NO_PODS, gang)
+
+    def may_evict(self, pod: Pod) -> bool:
+        return super().may_evict(pod) and not pod.shape.belongs_to_node
+
+    def extends_to(self, pod: Pod) -> bool:
+        return False

@@ -1,0 +1,134 @@
+"""The one search for victims: for any unit, under any policy, in every domain."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from berth.engine.placement.attempt import Attempt
+from berth.engine.placement.topology import Domain
+from berth.engine.preemption.bounds import FREE, Bounds
+from berth.engine.preemption.candidates import Query
+from berth.engine.preemption.cost import Cost, Damage
+from berth.engine.preemption.dry_run import Candidate
+from berth.engine.preemption.plan_builder import PlanBuilder
+from berth.engine.preemption.policy import VictimPolicy
+from berth.framework.plugin import PluginError
+from berth.model.pod import Pod
+from berth.state.assignments import Assignment
+from berth.state.columns import Ints
+
+#: After this many members have been placed on trial, a domain that could win only by start times is skipped.
+MAX_PLACEMENTS_FOR_TIES = 1024
+
+#: Where a lone pod looks, in order, and how its candidates are ranked.
+Shortlist = tuple[Ints, Callable[[Query], Iterable[Candidate]]]
+
+
+@dataclass(slots=True)
+class PreemptionPlan:
+    """Nodes, volumes and devices for the askers, and the pods that are in their way."""
+
+    assignments: Sequence[Assignment]
+    victims: Sequence[Pod]
+
+
+def _order(cost: Cost, domain: Domain) -> tuple[float, ...]:
+    """A preferred domain is worth more victims, but no greater harm."""
+    return *cost[:3], not domain.preferred, *cost[3:]
+
+
+class VictimSearch:
+    """For use inside the attempt's trial, which it leaves as it was."""
+
+    def __init__(self, attempt: Attempt, policy: VictimPolicy, shortlist: Shortlist | None = None) -> None:
+        self._attempt = attempt
+        self._cluster = attempt.cluster
+        self._search = attempt.search
+        self._policy = policy
+        self._shortlist = shortlist
+        self._error: PluginError | None = None
+
+    def run(self) -> PreemptionPlan | None:
+        """Raises PluginError if a rule failed on some node, and no other would do."""
+        if not (self._shortlist or self._cluster.nodes.has_pods_below(self._policy.below)):
+            return None
+        best: tuple[tuple[float, ...], PreemptionPlan, Domain] | None = None
+        for tried, (bound, domain) in enumerate(self._domains()):
+            compared = None if tried * self._search.need < MAX_PLACEMENTS_FOR_TIES else -1
+            if best and bound[:compared] >= best[0][:compared]:
+                break
+            self._search.domain = domain.rule
+            for cost, plan in self._plans():
+                if best is None or _order(cost, domain) < best[0]:
+                    best = _order(cost, domain), plan, domain
+        if best is None and self._error:
+            raise self._error
+        return self._with_surplus(*best[1:]) if best else None
+
+    def _domains(self) -> list[tuple[tuple[float, ...], Domain]]:
+        """Each with the least that it could cost, the cheapest first."""
+        domains = self._attempt.domains
+        if len(domains) == 1:
+            return [((), domains[0])]
+        bounds = Bounds(self._search, Damage(self._cluster, self._policy))
+        costs = [FREE if each.rows is None else bounds.least_cost(each.rows) for each in domains]
+        hopeful = [(_order(cost, each), each) for cost, each in zip(costs, domains, strict=True) if cost]
+        return sorted(hopeful, key=lambda each: each[0])
+
+    def _plans(self) -> Iterator[tuple[Cost, PreemptionPlan]]:
+        for backwards in (False, True) if len(self._search.kinds) > 1 else (False,):
+            if plan := self._build(backwards, -math.inf):
+                yield (cost := self._cost(plan)), plan
+                # Once a victim of the top priority is unavoidable, more of those may mean fewer victims.
+                mixed = self._search.need > 1 and any(
+                    e.shape.priority < cost.top_priority for e in plan.victims
+                )
+                if mixed and (plan := self._build(backwards, cost.top_priority)):
+                    yield self._cost(plan), plan
+                return
+
+    def _cost(self, plan: PreemptionPlan) -> Cost:
+        return Damage(self._cluster, self._policy).cost(plan.victims) if self._attempt.unit.gang else FREE
+
+    def _build(self, backwards: bool, floor: float) -> PreemptionPlan | None:
+        cluster, search = self._cluster, self._search
+        builder = PlanBuilder(search, self._policy, floor)
+        with cluster.trial():
+            if self._shortlist:
+                query = builder.query(search.kinds[0][0], self._shortlist[0])
+                found = list(filter(None, [builder.assign_among(query, self._shortlist[1](query))]))
+            else:
+                found = search.in_turn(builder.assign, backwards)
+            self._error = builder.error or self._error
+            if len(found) < search.need or not builder.settle_overdraft():
+                return None
+            # One dry run's victims are as few as they can be already.
+            if not self._shortlist or builder.evictions.harms_gangs:
+                builder.spare(found)
+                for each in found:
+                    cluster.unassign(each)
+                builder.spare_by_moving(found)
+            victims = builder.evictions.victims
+            return PreemptionPlan(found, victims) if victims and not self._attempt.lacking() else None
+
+    def _with_surplus(self, plan: PreemptionPlan, domain: Domain) -> PreemptionPlan:
+        """The other members would preempt next, and then take room that others had evicted for meanwhile."""
+        search, assignments = self._search, list(plan.assignments)
+        if len(self._attempt.unit.pods) == search.need:
+            return plan
+        builder = PlanBuilder(search, self._policy)
+        search.domain, builder.remaining = domain.required_rule, len(self._attempt.unit.pods) - search.need
+        with self._cluster.trial():
+            builder.evictions.take(plan.victims)
+            for each in assignments:
+                self._cluster.assign(each)
+            for kind in search.kinds:
+                for pod in [each for each in kind if each.uid not in self._cluster.placed]:
+                    if not (self._policy.extends_to(pod) and (found := builder.assign(pod))):
+                        break
+                    assignments.append(found)
+            if len(assignments) == search.need:
+                return plan
+            if not self._attempt.min_resources():
+                builder.spare(assignments)
+            return PreemptionPlan(assignments, builder.evictions.victims)

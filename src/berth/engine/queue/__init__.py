@@ -1,0 +1,1 @@
+"""All waiting: order, backoff, parking, wake-ups and the sweep."""

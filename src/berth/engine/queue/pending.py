@@ -1,0 +1,209 @@
+"""The owner of waiting: every pending pod and gang, where it is, and why."""
+
+from collections.abc import Hashable, Iterable
+from itertools import count
+
+from berth.engine.actions import ClearNomination, Report
+from berth.engine.placement.holds import own_holds
+from berth.engine.placement.rejection import Rejection
+from berth.engine.queue.queued_unit import QueuedUnit, SubQueue
+from berth.engine.queue.reclaims import ReclaimRetries
+from berth.engine.queue.reports import Reporter
+from berth.engine.queue.reservations import Reservations
+from berth.engine.queue.scheduling_queue import SchedulingQueue
+from berth.engine.queue.unschedulable import EquivalenceClass, UnschedulableUnits
+from berth.engine.reasons import Failed
+from berth.engine.timing import Timing
+from berth.engine.unit import Unit
+from berth.framework.plugin import UNSCHEDULABLE
+from berth.model.pod import Pod
+from berth.quota.backlog import Backlog
+from berth.quota.ledger import Ledger
+from berth.quota.order import FairOrder
+from berth.quota.reclaim import Reclaimer
+from berth.state.cluster import Cluster
+
+_FAILURE, _FOLLOWING = "ScheduleAttemptFailure", "AlikePodScheduled"
+
+
+class Pending:
+    def __init__(self, cluster: Cluster, ledger: Ledger, reclaimer: Reclaimer, timing: Timing) -> None:
+        #: Every pod of ours that is not known to be bound, by UID; and every gang that has pods to place.
+        self.pods: dict[str, QueuedUnit] = {}
+        self.gangs: dict[str, QueuedUnit] = {}
+        self.queue = SchedulingQueue(timing, FairOrder(cluster, ledger))
+        self.reporter = Reporter(cluster, ledger)
+        #: These file the parked ones by what wakes them: events, freed quota, others' usage and time.
+        self.unschedulable = UnschedulableUnits(cluster)
+        self.backlog: Backlog[QueuedUnit] = Backlog(cluster)
+        self.reclaims = ReclaimRetries(self.queue, reclaimer)
+        self.reservations = Reservations(cluster, timing.reserve_after)
+        #: The nominees whose victims may leave without any event on their own nodes.
+        self.awaiting_victims: dict[QueuedUnit, None] = {}
+        self._cluster = cluster
+        self._ledger = ledger
+        self._order = count()
+
+    def add(self, pod: Pod, now: float) -> QueuedUnit:
+        # Creation time keeps the order of arrival across a restart.
+        entry = self.pods[pod.uid] = QueuedUnit(pod, min(pod.created, now), next(self._order), now)
+        return entry
+
+    def remove(self, uid: str, now: float) -> None:
+        if entry := self.pods.pop(uid, None):
+            self.take_out(entry, now)
+
+    def remove_gang(self, key: str, now: float) -> None:
+        if entry := self.gangs.pop(key, None):
+            self.take_out(entry, now)
+
+    def forget(self, uid: str, now: float) -> None:
+        """The pod is gone, wherever it was."""
+        self._cluster.remove(uid)
+        self._cluster.release(uid)
+        self._cluster.set_evicting(uid, False)
+        self.remove(uid, now)
+        self._ledger.withdraw(uid)
+
+    def take_out(self, entry: QueuedUnit, now: float) -> None:
+        """It waits no more."""
+        self.queue.move(entry, None)
+        self.reservations.end(entry, now)
+        if entry.rejection or entry.request:
+            self.stop_waiting(entry, now)
+            self.backlog.drop(entry)
+            entry.rejection = entry.request = entry.tried = None
+
+    def move(self, entry: QueuedUnit, sub_queue: SubQueue, now: float, cause: str) -> None:
+        """For a pod. A gang's member stays unschedulable, since only its gang is tried."""
+        self.stop_waiting(entry, now)
+        if entry.pod.shape.gang:
+            self._cluster.gangs.dirty[entry.pod.shape.gang] = None
+            if sub_queue is SubQueue.ACTIVE and not entry.pod.terminating:
+                sub_queue = SubQueue.UNSCHEDULABLE
+        self.queue.move(entry, sub_queue, cause)
+
+    def retry(self, entry: QueuedUnit, now: float, cause: str = _FAILURE) -> None:
+        if entry.pod.shape.gang and not entry.is_gang:
+            self.move(entry, SubQueue.ACTIVE, now, cause)
+        else:
+            self.stop_waiting(entry, now)
+            self.queue.retry(entry, now, cause)
+
+    def stop_waiting(self, entry: QueuedUnit, now: float) -> None:
+        self.awaiting_victims.pop(entry, None)
+        if alike := self.unschedulable.leave(entry):
+            self.send_representative(alike, now, _FOLLOWING)
+
+    def send_representative(self, alike: EquivalenceClass, now: float, cause: str) -> None:
+        alike.representative = alike.first
+        self.queue.retry(alike.first, now, cause)
+
+    def park(self, entry: QueuedUnit, unit: Unit, rejection: Rejection, now: float) -> list[Report]:
+        """After a clean attempt that placed nothing, once its holds are as they will stay."""
+        members, request, reason = (
+            [self.pods[pod.uid] for pod in unit.members],
+            entry.request,
+            rejection.reason,
+        )
+        entry.since, entry.rejections = now, entry.rejections + 1
+        entry.tried, entry.rejection = unit if unit.gang else None, rejection
+        for each in (entry, *members):
+            each.errors, each.ahead = 0, each.ahead and each.is_gang
+        if reason is None:
+            # A wait for quota is no starving.
+            self.reservations.end(entry, now)
+            entry.starvation = None
+        elif unit.gang and unit.missing:
+            self.reservations.starves(entry, now)
+        rooms = own_holds(self._cluster, unit)
+        alike = self._file(entry, unit, rejection, bool(rooms), now)
+        nominated = [room for room in rooms if room.is_nomination]
+        if nominated and (unit.gang or not nominated[0].hold.awaited <= nominated[0].host.pods.keys()):
+            self.awaiting_victims[entry] = None
+        if reason and not (request and reason.condition == UNSCHEDULABLE):
+            return self.reporter.tell(members, reason, only_news=entry.is_gang)
+        assert request
+        needed = set(request.needed)
+        request.further = [each for each in members if each not in needed]
+        if not nominated:
+            self.reclaims.expect(alike, request, now)
+        return self.reporter.tell_of(self.backlog.file(request, reason is not None), now, entry.is_gang)
+
+    def next_to_reserve(self, now: float) -> QueuedUnit | None:
+        if now < self.reservations.due:
+            return None
+        return self.reservations.next_turn([each.first for each in self.unschedulable.classes.values()], now)
+
+    def fail(self, entry: QueuedUnit, error: str, now: float) -> Report:
+        """For a pod."""
+        entry.since = now
+        entry.errors += 1
+        self._cluster.release(entry.pod.uid)
+        self._cluster.set_evicting(entry.pod.uid, False)
+        if not entry.repairing:
+            self.retry(entry, now)
+        return self.reporter.tell([entry], Failed(error), only_news=False)[0]
+
+    def withdraw_nominations(self, pods: Iterable[Pod]) -> list[ClearNomination]:
+        nominees = [self.pods[pod.uid] for pod in pods if self._cluster.nominated_node(pod)]
+        for entry in nominees:
+            self._cluster.release(entry.pod.uid)
+            entry.told_node = ""
+        return [ClearNomination(entry.pod) for entry in nominees]
+
+    def refile(self, entry: QueuedUnit, now: float) -> EquivalenceClass:
+        """For a parked pod whose shape has changed by its labels alone, which seldom helps it."""
+        before = self.unschedulable.class_of[entry]
+        hints, awaits_victims = before.hints, entry in self.awaiting_victims
+        self.stop_waiting(entry, now)
+        alike = self.unschedulable.join(entry, (entry.pod.shape, before.nominated, None), before.nominated)
+        if len(alike.entries) == 1:
+            alike.rejection = before.rejection
+            self.unschedulable.add_hints(alike, hints)
+        if awaits_victims:
+            self.awaiting_victims[entry] = None
+        return alike
+
+    def _file(
+        self, entry: QueuedUnit, unit: Unit, rejection: Rejection, holds_room: bool, now: float
+    ) -> EquivalenceClass:
+        alike, nominated = self.unschedulable.class_of.get(entry), holds_room and not unit.gang
+        key = _class_key(entry, unit, rejection, holds_room, alike)
+        if alike and alike.key != key:
+            self.stop_waiting(entry, now)
+        alike = self.unschedulable.join(entry, key, nominated)
+        self.queue.move(entry, SubQueue.UNSCHEDULABLE, _FAILURE)
+        said, reason = alike.rejection.reason, rejection.reason
+        if alike.representative is entry:
+            alike.representative = None
+            untrue = alike.reclaim != rejection.reclaim or (reason and reason.gist != (said and said.gist))
+            for other in (
+                [each for each in alike.entries if each is not entry] if untrue and not nominated else ()
+            ):
+                self.retry(other, now, "ReasonChanged")
+        alike.reclaim = rejection.reclaim
+        if reason is None:
+            # No change to nodes can help the class until quota wakes this one, so it counts as being tried.
+            alike.representative = alike.representative or entry
+            return alike
+        alike.rejection = rejection
+        # A unit must hear of all that happens where room is kept for it.
+        rejection.hints.insist_on(*() if holds_room or unit.divisible else rejection.min_requests)
+        # Each nominee sees its own node differently, so none speaks for the others.
+        (self.unschedulable.add_hints if nominated else self.unschedulable.set_hints)(alike, rejection.hints)
+        return alike
+
+
+def _class_key(
+    entry: QueuedUnit, unit: Unit, rejection: Rejection, holds_room: bool, alike: EquivalenceClass | None
+) -> Hashable:
+    kinship = entry.request.app.kinship if entry.request else None
+    if not unit.gang:
+        return rejection.likeness or entry.pod.shape, holds_room, kinship
+    if holds_room or unit.divisible:
+        return unit.gang
+    if rejection.reason is None:
+        # It stays among the gangs that are like it, which would otherwise all be tried after it.
+        return alike.key if alike else unit.gang
+    return rejection.likeness, kinship

@@ -1,1 +1,0 @@
-"""Scheduling within quota queues: their order, waiting for quota, and taking back."""

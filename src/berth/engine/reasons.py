@@ -1,0 +1,211 @@
+"""Why a pod waits, as data. Its condition, its Events and its explanation all come from these."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+
+from berth.framework.plugin import UNSCHEDULABLE, Reason
+from berth.model import api
+from berth.quota.limits import Excess
+from berth.quota.reclaim import Reclaim
+
+SCHEDULER_ERROR, WAITING_FOR_GANG = "SchedulerError", "WaitingForGang"
+WAITING_FOR_QUOTA, NO_QUEUE = "WaitingForQuota", "NoQueue"
+_NO_NODES = "no nodes available to schedule pods"
+_RESERVED = "Room that it would fit is reserved for gang "
+
+
+@dataclass(frozen=True)
+class NodeCounts:
+    """How many nodes gave each reason."""
+
+    nodes: int
+    counts: Mapping[str, int]
+    veto: Reason | None
+
+    @property
+    def text(self) -> str:
+        """In kube-scheduler's words, which other programs match."""
+        entries = sorted(f"{count} {text}" for text, count in self.counts.items() if count)
+        return f"0/{self.nodes} nodes are available: {self.veto.text if self.veto else ', '.join(entries)}."
+
+
+class Ineligible(Enum):
+    """Why a pod may not preempt now."""
+
+    NEVER = "not eligible due to preemptionPolicy=Never."
+    VICTIMS_LEAVING = "not eligible due to a terminating pod on the nominated node."
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaitReason(ABC):
+    #: What its queue's guarantee does for it.
+    reclaim: Reclaim | None = None
+
+    @property
+    @abstractmethod
+    def condition(self) -> str:
+        """The PodScheduled condition's reason."""
+
+    @property
+    def gist(self) -> Hashable:
+        """Alike pods are told anew only when this changes, and not for every count."""
+        return None
+
+    @cached_property
+    def message(self) -> str:
+        said = self.reclaim and self.condition in (UNSCHEDULABLE, WAITING_FOR_QUOTA) and self.reclaim.sentence
+        return f"{self._text()} {said}" if said else self._text()
+
+    @abstractmethod
+    def _text(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class NoNodeFits(WaitReason):
+    nodes: NodeCounts
+    #: What DynamicResources says at PostFilter.
+    claims: str = ""
+    #: What the dry runs found, or why there were none.
+    preemption: NodeCounts | Ineligible | None = None
+    #: The gang whose reservation keeps the pod out.
+    reserved_for: str = ""
+
+    @property
+    def condition(self) -> str:
+        return self.nodes.veto.condition if self.nodes.veto else UNSCHEDULABLE
+
+    @property
+    def gist(self) -> Hashable:
+        return frozenset(self.nodes.counts), self.reserved_for
+
+    def _text(self) -> str:
+        if not self.nodes.nodes:
+            return _NO_NODES
+        remarks = [self.claims] if self.claims else []
+        if why := self.preemption:
+            remarks.append(f"preemption: {why.value if isinstance(why, Ineligible) else why.text}")
+        parts = [self.nodes.text, ", ".join(remarks) if self.condition == UNSCHEDULABLE else ""]
+        return " ".join(filter(None, [*parts, self.reserved_for and f"{_RESERVED}{self.reserved_for}."]))
+
+
+@dataclass(frozen=True)
+class GangDoesNotFit(WaitReason):
+    gang: str
+    #: How many members stand, how many more must be placed together, and how many of those found a node.
+    standing: int
+    missing: int
+    fitting: int
+    #: Why the next member found none. None if all did.
+    nodes: NodeCounts | None
+    #: What the cluster as a whole has too little of.
+    lacking: str
+
+    @property
+    def condition(self) -> str:
+        return self.nodes.veto.condition if self.nodes and self.nodes.veto else UNSCHEDULABLE
+
+    def _text(self) -> str:
+        if self.nodes is None:
+            return (
+                f"gang {self.gang}: its members fit, but {self.lacking or 'not in any order that was tried'}."
+            )
+        if self.missing:
+            state = (
+                f"{self.standing + self.fitting} of {self.standing + self.missing} members fit. For the rest,"
+            )
+        else:
+            state = "its minimum runs. For more," if self.standing else "its pods go one by one."
+        return f"gang {self.gang}: {state} {self.nodes.text if self.nodes.nodes else f'{_NO_NODES}.'}"
+
+
+@dataclass(frozen=True)
+class GangNotReady(WaitReason):
+    gang: str
+    #: How many members it waits for. None while it has no usable definition.
+    minimum: int | None
+    #: Why its definition cannot be read. Empty if there is none.
+    fault: str = ""
+    described_by_pods: bool = False
+
+    @property
+    def condition(self) -> str:
+        return WAITING_FOR_GANG
+
+    def _text(self) -> str:
+        if self.minimum is not None:
+            why = f"waiting until {self.minimum} of its pods exist and are free of scheduling gates"
+        elif self.described_by_pods:
+            why = self.fault
+        else:
+            why = f"waiting for its PodGroup: {self.fault or 'it does not exist'}"
+        return f"gang {self.gang}: {why}"
+
+
+@dataclass(frozen=True)
+class HeldByQuota(WaitReason):
+    #: Empty for a lone pod.
+    gang: str
+    over: Excess
+    #: The limit is passed only if the pods that already ask for nodes are counted.
+    after_marks: bool
+    #: The queue file's own names for resources.
+    aliases: Mapping[str, str]
+
+    @property
+    def condition(self) -> str:
+        return WAITING_FOR_QUOTA
+
+    @property
+    def gist(self) -> Hashable:
+        over = self.over
+        return over.account.title, over.resource, over.limit, over.asked, self.after_marks, self.reclaim
+
+    def _text(self) -> str:
+        subject = f"gang {self.gang}" if self.gang else "the pod"
+        first = "no node has room, and after the pods that ask for nodes, " * self.after_marks
+        return f"{subject} is held by quota: {first}{self.over.explain(self.aliases)}."
+
+
+@dataclass(frozen=True)
+class NoQueue(WaitReason):
+    why: str
+
+    @property
+    def condition(self) -> str:
+        return NO_QUEUE
+
+    def _text(self) -> str:
+        return self.why
+
+
+@dataclass(frozen=True)
+class Failed(WaitReason):
+    """A rule, a binding or an eviction failed."""
+
+    error: str
+
+    @property
+    def condition(self) -> str:
+        return SCHEDULER_ERROR
+
+    def _text(self) -> str:
+        return self.error
+
+
+@dataclass(frozen=True)
+class StoredReason:
+    """What another process's reason still shows, in the condition that it wrote."""
+
+    failed: bool
+    held_by_quota: bool
+    reserved_for: str
+
+    @classmethod
+    def of(cls, said: api.Condition) -> "StoredReason":
+        reserved = re.search(rf"{_RESERVED}(\S+)\.", said.message)
+        by_quota = said.reason in (WAITING_FOR_QUOTA, NO_QUEUE)
+        return cls(said.reason == SCHEDULER_ERROR, by_quota, reserved[1] if reserved else "")

@@ -1,0 +1,18 @@
+"""How long things wait."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Timing:
+    """All in seconds."""
+
+    initial_backoff: float = 1
+    max_backoff: float = 10
+    #: How long a pod may wait on its hints alone before it is tried anyway.
+    max_unschedulable: float = 300
+    sweep_interval: float = 30
+    #: How long a gang waits before room is reserved for it; 0 for ever.
+    reserve_after: float = 300
+    #: Whether gangs that describe their members give up after their timeouts.
+    gangs_time_out: bool = True

@@ -1,0 +1,43 @@
+"""What one cycle schedules: a lone pod, or a gang's minimum with the members that may follow it."""
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
+
+from berth.model.gangs import GangSpec
+from berth.model.pod import Pod
+
+_ALONE = GangSpec(minimum=1)
+
+
+@dataclass(slots=True)
+class Unit:
+    #: All that wait for a node, and those of them that this cycle may place.
+    members: Sequence[Pod]
+    pods: Sequence[Pod]
+    #: How many must be placed together. 0 once a gang's minimum is in place.
+    missing: int = 1
+    #: Victims are still being deleted for it.
+    evicting: bool = False
+    #: Empty for a lone pod, which has none of the rest.
+    gang: str = ""
+    spec: GangSpec = _ALONE
+    #: The members that are placed and not on their way out.
+    standing: Sequence[Pod] = ()
+    #: By UID, the placeholder whose room a member takes over. It does not count as standing.
+    replaced: Mapping[str, Pod] = field(default_factory=dict)
+    #: The gang has started, so its pods need not wait for each other.
+    divisible: bool = False
+    #: While none of it fits, it waits for room for any one member.
+    wakes_for_one: bool = False
+
+    @property
+    def need(self) -> int:
+        return self.missing or 1
+
+    @property
+    def required(self) -> Set[Pod]:
+        """Where only some pods are needed: those that outrank one that is not, such as a driver."""
+        if not 0 < self.missing < len(self.pods):
+            return frozenset()
+        first_left_out = sorted(pod.shape.rank for pod in self.pods)[self.missing]
+        return {pod for pod in self.pods if pod.shape.rank < first_left_out}
