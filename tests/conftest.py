@@ -2,7 +2,13 @@ import pytest
 
 from tests.support.simulate import Simulator
 
-pytest.register_assert_rewrite("tests.support.core", "tests.support.live", "tests.support.stuck")
+pytest.register_assert_rewrite(
+    "tests.support.core",
+    "tests.support.invariants",
+    "tests.support.mixed_history",
+    "tests.support.live",
+    "tests.support.stuck",
+)
 
 
 @pytest.fixture

@@ -192,8 +192,6 @@ class Intake:
         if issubclass(kind, GangDefinition):
             self.gangs.registry.define(key, changed if isinstance(changed, GangDefinition) else None)
             return []
-        if kind is api.Node and changed is None and (host := cluster.nodes.by_name.get(key)):
-            cluster.gangs.dirty |= {pod.shape.gang: None for pod in host.pods.values() if pod.placeholder}
         if kind is api.Namespace and changed is None:
             self.ledger.set_terms(key, NamespaceTerms())
         versions = [cluster.storage.volumes.get(key), changed] if kind is PersistentVolume else []

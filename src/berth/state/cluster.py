@@ -55,9 +55,11 @@ class Cluster:
         #: The room that is held for pods that are not placed yet, by UID, and how many each row has.
         self.holds: dict[str, HeldRoom] = {}
         self.held_rows = Tally()
-        #: Those with volumes or devices, and for whom each claim is held while they are being honoured.
+        #: Those with volumes or devices.
         self.holds_with_steps: dict[str, HeldRoom] = {}
+        #: While `honouring`: for whom each claim is held, and whether weaker nominees keep their room too.
         self.held_claims: dict[ObjectChanged, Pod] = {}
+        self.all_nominations_count = False
         #: How many held pods have required anti-affinity, and how many have a reservation.
         self.held_repellers = self.reserved = 0
         #: UIDs of the victims that have been chosen and have not yet gone.
@@ -190,10 +192,10 @@ class Cluster:
             self.on_undo(partial(self.hold, room.pod, room.host.name, room.hold, room.steps))
 
     @contextmanager
-    def honouring(self, rooms: Iterable[HeldRoom]) -> Iterator[None]:
+    def honouring(self, rooms: Iterable[HeldRoom], all_nominations: bool) -> Iterator[None]:
         """Meanwhile, the volumes and devices that are held with these rooms count as taken."""
         steps = [(step, room.pod) for room in rooms for step in room.steps if not self._is_settled(step)]
-        outer = self.held_claims
+        outer, self.all_nominations_count = (self.held_claims, self.all_nominations_count), all_nominations
         self.held_claims = {
             ObjectChanged(type(step.claim), step.claim.key): pod
             for step, pod in steps
@@ -204,7 +206,7 @@ class Cluster:
             yield
         finally:
             self._assume_quietly([step for step, _ in steps], -1)
-            self.held_claims = outer
+            self.held_claims, self.all_nominations_count = outer
 
     def set_evicting(self, uid: str, evicting: bool) -> None:
         (self.evicting.add if evicting else self.evicting.discard)(uid)
@@ -327,6 +329,9 @@ class Cluster:
         self.nodes.set_node(host, node)
         self.outdate_rules()
         self.version += 1
+        if old is None or node is None or old.labels != node.labels:
+            # Where a gang's members are decides where the others may go.
+            self.gangs.dirty |= {pod.shape.gang: None for pod in host.pods.values() if pod.shape.gang}
         if old is None or node is None:
             self.events.note(EventType.NODE_ADDED if node else EventType.NODE_REMOVED, host.row)
             self.nodes.release_if_unused(host)

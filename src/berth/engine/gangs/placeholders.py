@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from berth.engine.actions import Action, Fail
 from berth.engine.gangs.gang import Gang, TaskGroupState
 from berth.engine.gangs.registry import GangRegistry
-from berth.engine.preemption.preemptor import awaits_victims
+from berth.engine.placement.holds import awaits_victims
 from berth.engine.queue.pending import Pending
 from berth.engine.queue.queued_unit import SubQueue
 from berth.engine.unit import Unit

@@ -13,10 +13,11 @@ from berth.engine.placement.search import Search
 from berth.engine.placement.topology import Domain, domains
 from berth.engine.unit import Unit
 from berth.model.pod import Pod
-from berth.model.resources import CPU
+from berth.model.resources import CPU, Requests
 from berth.state.assignments import Assignment
 from berth.state.cluster import Trial
 from berth.state.columns import Floats, Ints
+from berth.state.nodes import NodeInfo
 
 #: Chooses among a lone pod's feasible rows, given their scores.
 Narrow = Callable[[Pod, Ints, Callable[[Ints], Floats]], Ints]
@@ -152,24 +153,36 @@ class Attempt:
         cluster, search = self.cluster, self.search
         if len(self.unit.pods) == search.need:
             return
-        for domain in domains(
-            search, self.unit.spec, cluster.gangs.standing(self.unit.gang, cluster.evicting)
-        ):
+        options = domains(search, self.unit.spec, cluster.gangs.standing(self.unit.gang, cluster.evicting))
+        # Nominees first, so that no other member takes their room.
+        search.domain = options[-1].rule
+        for pod in [each for each in self.unit.pods if each.uid in self.wishes]:
+            if (
+                pod.uid not in cluster.placed
+                and allows(pod)
+                and (found := search.assign_at(pod, self.wishes[pod.uid]))
+            ):
+                yield found
+        for domain in options:
             search.domain = domain.rule
             for kind in search.kinds if domain.most else ():
                 for pod in [each for each in kind if each.uid not in cluster.placed]:
-                    if not (allows(pod) and (found := search.assign_best(pod, self.wishes))):
+                    if not (allows(pod) and (found := search.assign_best(pod))):
                         break
                     yield found
 
     def _hold_for_the_rest(self, allows: Callable[[Pod], bool]) -> None:
-        """A member keeps its nomination while victims are still leaving."""
-        cluster = self.cluster
-        holds = {room.hold for room in self.rooms if room.is_nomination}
-        alive = {hold for hold in holds if hold.restored or cluster.any_leaving(hold.awaited)}
-        for room in self.rooms:
-            if room.hold in alive and room.pod.uid not in cluster.placed and allows(room.pod):
-                cluster.hold(room.pod, room.host.name, room.hold, room.steps)
+        """The other members keep their nominations, or get the room of an equal that has taken theirs."""
+        cluster, rooms = self.cluster, [room for room in self.rooms if room.is_nomination]
+        vacated: dict[tuple[NodeInfo, Requests], list[NodeInfo]] = {}
+        for room in rooms:
+            if (host := cluster.placed.get(room.pod.uid)) and host is not room.host:
+                vacated.setdefault((host, room.pod.shape.requests), []).append(room.host)
+        for room in [each for each in rooms if each.pod.uid not in cluster.placed]:
+            if allows(room.pod):
+                instead = vacated.get((room.host, room.pod.shape.requests))
+                host, steps = (instead.pop(), ()) if instead else (room.host, room.steps)
+                cluster.hold(room.pod, host.name, room.hold, steps)
 
     def _roomiest(self) -> Domain:
         search = self.search

@@ -1,5 +1,6 @@
 """What is held for others, as a given pod must see it."""
 
+import math
 from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
@@ -20,8 +21,10 @@ def is_rival(cluster: Cluster, pod: Pod, room: HeldRoom) -> bool:
     """Whether the pod must leave this room alone."""
     if not room.is_nomination:
         return room.pod.shape.priority >= pod.shape.priority and not pod.shape.is_essential
-    if room.pod.shape.priority >= pod.shape.priority or cluster.quota is None:
-        return room.pod.shape.priority >= pod.shape.priority
+    if room.pod.shape.priority >= pod.shape.priority or cluster.all_nominations_count:
+        return True
+    if cluster.quota is None:
+        return False
     # Room that one queue has taken back is safe from all other queues, or its victims would return to it.
     leaves = {cluster.quota.leaf_of(pod), cluster.quota.leaf_of(room.pod)}
     return len(leaves) > 1 and None not in leaves
@@ -30,6 +33,23 @@ def is_rival(cluster: Cluster, pod: Pod, room: HeldRoom) -> bool:
 def own_holds(cluster: Cluster, unit: Unit) -> list[HeldRoom]:
     holds = cluster.holds
     return [holds[pod.uid] for pod in unit.members if pod.uid in holds] if holds else []
+
+
+def awaits_victims(cluster: Cluster, unit: Unit, usable: Ints | None = None) -> bool:
+    """Whether victims are still leaving for a nominee. `usable` are the rows where that could help it."""
+    if unit.evicting:
+        return True
+    rooms = [room for room in own_holds(cluster, unit) if room.is_nomination]
+    hosts = {room.host for room in rooms}
+    if not hosts or not all(host.node and (usable is None or host.row in usable) for host in hosts):
+        return False
+    if any(cluster.any_leaving(hold.awaited) for hold in {room.hold for room in rooms}):
+        return True
+    # After a restart, the victims are known only by their conditions.
+    pod = rooms[0].pod
+    below = math.inf if cluster.quota and cluster.quota.leaf_of(pod) else pod.shape.priority
+    leaving = (p for host in hosts for p in host.pods.values() if p.preempted or p.uid in cluster.evicting)
+    return any(each.shape.priority < below for each in leaving)
 
 
 def rival_holds(
@@ -70,13 +90,16 @@ def uses_claims(cluster: Cluster, pod: Pod) -> bool:
 def honouring_holds(cluster: Cluster, unit: Unit) -> AbstractContextManager[None]:
     """Meanwhile, the volumes and devices that are held against the unit count as taken.
 
-    Room is supposed node by node, but a volume or a device may serve many nodes.
+    Room is supposed node by node, but a volume or a device may serve many nodes. A gang whose own room is on
+    the way leaves all other nominees theirs, whatever their priority, or they would have evicted in vain.
     """
+    patient = bool(unit.gang) and awaits_victims(cluster, unit)
     if not (cluster.holds_with_steps and any(uses_claims(cluster, pod) for pod in unit.pods)):
-        return _NOTHING_HELD
+        return cluster.honouring((), patient) if patient else _NOTHING_HELD
     own, weakest = {pod.uid for pod in unit.members}, min(unit.pods, key=lambda pod: pod.shape.priority)
     others = [room for uid, room in cluster.holds_with_steps.items() if uid not in own]
-    return cluster.honouring([room for room in others if is_rival(cluster, weakest, room)])
+    rivals = [room for room in others if (patient and room.is_nomination) or is_rival(cluster, weakest, room)]
+    return cluster.honouring(rivals, patient)
 
 
 def reserved_for(cluster: Cluster, plan: Plan, among: Ints) -> str:

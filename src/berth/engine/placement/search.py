@@ -124,7 +124,10 @@ class Search:
 
     def find(self, wishes: Mapping[str, int]) -> list[Assignment] | None:
         """Places as many members as are needed, or none."""
-        tries = [partial(self.in_turn, partial(self.assign_best, wishes=wishes))]
+        tries = (
+            [partial(self.in_turn, lambda pod: self.assign_at(pod, wishes.get(pod.uid)))] if wishes else []
+        )
+        tries.append(partial(self.in_turn, partial(self.assign_best, wishes=wishes)))
         # For independent members of one kind, every order places the same number.
         if self.need > 1 and not (self.independent and len(self.kinds) == 1):
             tries += [partial(self.in_turn, self.assign_tightest, backwards) for backwards in (False, True)]

@@ -61,8 +61,5 @@ def _by_expendability(damage: Damage, pods: Sequence[Pod]) -> list[Pod]:
         filter(policy.may_evict, pods),
         key=lambda pod: (damage.leads(pod), pod.shape.priority, -pod.started, -pod.created),
     )
-    vital = damage.beyond_surplus(pool)
-    return sorted(
-        pool,
-        key=lambda p: (not policy.is_first_choice(p), damage.is_protected(p), p in vital or damage.leads(p)),
-    )
+    dear = {*damage.beyond_surplus(pool), *filter(damage.leads, pool)}
+    return sorted(pool, key=lambda p: (not policy.is_first_choice(p), damage.is_protected(p), p in dear))

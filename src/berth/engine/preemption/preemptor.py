@@ -1,6 +1,5 @@
 """Decides whether a rejected unit may evict, and under which policy, and says what came of it."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -10,14 +9,13 @@ import numpy as np
 
 from berth.engine.placement.attempt import Attempt
 from berth.engine.placement.diagnosis import Diagnosis
-from berth.engine.placement.holds import own_holds, uses_claims
+from berth.engine.placement.holds import awaits_victims, uses_claims
 from berth.engine.placement.rejection import Rejection
 from berth.engine.preemption.candidates import NO_VICTIMS, NOT_HELPFUL, CandidateCache, Candidates, Query
 from berth.engine.preemption.dry_run import Candidate
 from berth.engine.preemption.policy import ByQuota, InTime, VictimPolicy
 from berth.engine.preemption.victim_search import PreemptionPlan, Shortlist, VictimSearch
 from berth.engine.reasons import Ineligible, NodeCounts, NoNodeFits
-from berth.engine.unit import Unit
 from berth.model.pod import Pod
 from berth.quota.admission import Request
 from berth.quota.queued import T
@@ -28,23 +26,6 @@ from berth.state.columns import Ints
 
 #: Has the last word on a lone pod's candidates, which it is given with the best first.
 Choose = Callable[[Pod, Sequence[Candidate]], Candidate | None]
-
-
-def awaits_victims(cluster: Cluster, unit: Unit, usable: Ints | None = None) -> bool:
-    """Whether victims are still leaving for a nominee. `usable` are the rows where that could help it."""
-    if unit.evicting:
-        return True
-    rooms = [room for room in own_holds(cluster, unit) if room.is_nomination]
-    hosts = {room.host for room in rooms}
-    if not hosts or not all(host.node and (usable is None or host.row in usable) for host in hosts):
-        return False
-    if any(cluster.any_leaving(hold.awaited) for hold in {room.hold for room in rooms}):
-        return True
-    # After a restart, the victims are known only by their conditions.
-    pod = rooms[0].pod
-    below = math.inf if cluster.quota and cluster.quota.leaf_of(pod) else pod.shape.priority
-    leaving = (p for host in hosts for p in host.pods.values() if p.preempted or p.uid in cluster.evicting)
-    return any(each.shape.priority < below for each in leaving)
 
 
 class Preemptor:

@@ -114,19 +114,25 @@ class VictimSearch:
     def _with_surplus(self, plan: PreemptionPlan, domain: Domain) -> PreemptionPlan:
         """The other members would preempt next, and then take room that others had evicted for meanwhile."""
         search, assignments = self._search, list(plan.assignments)
-        if len(self._attempt.unit.pods) == search.need:
+        planned = {each.pod.uid for each in assignments}
+        others = [pod for pod in self._attempt.unit.members if pod.uid not in planned]
+        if not others:
             return plan
-        builder = PlanBuilder(search, self._policy)
-        search.domain, builder.remaining = domain.required_rule, len(self._attempt.unit.pods) - search.need
+        builder, hopeless = PlanBuilder(search, self._policy), set()
+        search.domain, builder.remaining = domain.required_rule, len(others)
         with self._cluster.trial():
             builder.evictions.take(plan.victims)
             for each in assignments:
                 self._cluster.assign(each)
-            for kind in search.kinds:
-                for pod in [each for each in kind if each.uid not in self._cluster.placed]:
-                    if not (self._policy.extends_to(pod) and (found := builder.assign(pod))):
-                        break
+            for pod in sorted(others, key=lambda each: each.shape.rank):
+                if (
+                    pod.shape not in hopeless
+                    and self._policy.extends_to(pod)
+                    and (found := builder.assign(pod))
+                ):
                     assignments.append(found)
+                else:
+                    hopeless.add(pod.shape)
             if len(assignments) == search.need:
                 return plan
             if not self._attempt.min_resources():

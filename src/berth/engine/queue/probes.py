@@ -8,11 +8,11 @@ from berth.engine.placement.attempt import Attempt
 from berth.engine.placement.diagnosis import Diagnosis
 from berth.engine.placement.evaluator import Evaluator
 from berth.engine.placement.hints import Hints
-from berth.engine.placement.holds import honouring_holds, own_holds, reserved_for
+from berth.engine.placement.holds import awaits_victims, honouring_holds, own_holds, reserved_for
 from berth.engine.placement.rejection import min_request, reject
 from berth.engine.placement.search import slots
 from berth.engine.preemption.candidates import could_help
-from berth.engine.preemption.preemptor import Preemptor, awaits_victims
+from berth.engine.preemption.preemptor import Preemptor
 from berth.engine.queue.queued_unit import QueuedUnit
 from berth.engine.queue.unschedulable import EquivalenceClass
 from berth.engine.reasons import NoNodeFits

@@ -3,8 +3,8 @@
 import math
 
 from berth.engine.actions import Report
+from berth.engine.placement.holds import awaits_victims
 from berth.engine.placement.planner import EXTENDERS
-from berth.engine.preemption.preemptor import awaits_victims
 from berth.engine.queue.pending import Pending
 from berth.engine.queue.probes import Probes
 from berth.engine.queue.queued_unit import QueuedUnit, SubQueue

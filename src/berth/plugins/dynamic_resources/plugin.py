@@ -189,6 +189,8 @@ class _Allocatable(Filter):
                 raise PluginError(f'running "DynamicResources" filter plugin: {verdict.error}')
 
     def reserve(self, pod: Pod, host: NodeInfo) -> Sequence[Step]:
+        # A trial may have been undone since this node was judged.
+        self.availability.refresh()
         devices, outcome = self.availability.on(host)
         assert not isinstance(outcome, str)
         assert outcome.assignment is not None

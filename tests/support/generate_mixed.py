@@ -1,0 +1,70 @@
+"""Random clusters and jobs that use every feature together."""
+
+from berth.model.gangs import TOPOLOGY_PREFERRED, TOPOLOGY_REQUIRED
+from tests.support import claims as c
+from tests.support import objects as o
+from tests.support import queues as q
+from tests.support import reference_queues as rq
+from tests.support.generate_claims import ClaimGenerator
+
+
+class MixedGenerator(ClaimGenerator):
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.tree = rq.random_tree(self) if seed % 2 else None
+        self.leaves = rq.Quotas(self.tree).leaves if self.tree else [None]
+
+    def cluster(self):
+        return [*super().cluster(), self.budget(), self.budget()]
+
+    def budget(self):
+        tier = self.choice("xy")
+        return o.budget(tier, self.randint(0, 2), tier=tier)
+
+    def node(self, name):
+        node = super().node(name)
+        node["metadata"]["labels"]["rack"] = f"r{int(name[1:]) // 2}"
+        return node
+
+    def job(self):
+        """The objects to create."""
+        name, leaf = self.name("job"), self.choice(self.leaves)
+        make = self.choices([self._lone_pods, self._gang, self._task_groups], [5, 4, 1.5])[0]
+        return make(name, leaf, self.randint(0, 3))
+
+    def _pod(self, name, leaf, priority, cpu, claims, labels=None):
+        """With the claims that it needs, if `claims` is set."""
+        *made, template = self.pod() if claims else [o.pod("")]
+        spec = {
+            key: template["spec"][key] for key in ("volumes", "resourceClaims") if key in template["spec"]
+        }
+        gpus = template["spec"]["containers"][0]["resources"]["limits"]
+        labels = {"tier": self.choice("xyz"), **(labels or {})}
+        return [*made, q.pod(name, leaf, cpu, labels=labels, extra=gpus, priority=priority, **spec)]
+
+    def _lone_pods(self, name, leaf, priority):
+        cpu, claims = self.choice("1123"), self.random() < 0.4
+        names = [f"{name}-{index}" for index in range(self.choice([1, 1, 3]))]
+        return [each for name in names for each in self._pod(name, leaf, priority, cpu, claims)]
+
+    def _gang(self, name, leaf, priority):
+        size, cpu, claims = self.randint(2, 4), self.choice("112"), self.random() < 0.35
+        notes = self.choice([None, None, {TOPOLOGY_REQUIRED: "rack"}, {TOPOLOGY_PREFERRED: "rack"}])
+        objects = [o.pod_group(name, self.randint(1, size), notes)]
+        for index in range(size):
+            labels = {o.GANG: name, "spark-role": "driver" if index == 1 else "executor"}
+            rank = priority + (self.random() < 0.1)
+            objects += self._pod(f"{name}-{index}", leaf, rank, self.choice([cpu, cpu, "1"]), claims, labels)
+        return objects
+
+    def _task_groups(self, name, leaf, priority):
+        resources = {"cpu": "1", **({o.GPU: "1"} if self.random() < 0.3 else {})}
+        groups = [q.group("worker", self.randint(2, 3), minResource=resources)]
+        extra = {key: value for key, value in resources.items() if key != "cpu"}
+        return [
+            q.task(f"{name}-{index}", name, "worker", "1", groups, leaf=leaf, priority=priority, extra=extra)
+            for index in range(self.randint(1, 3))
+        ]
+
+    def supply(self):
+        return self.choice([self.volume, self.budget, lambda: c.csi_node("n0", self.randint(1, 5))])()

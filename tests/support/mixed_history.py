@@ -1,0 +1,196 @@
+"""Random histories that mix every feature, with the checks that must pass after each of their steps."""
+
+from collections import Counter
+
+from berth.engine.actions import Bind, Evict, Fail, Prepare
+from berth.engine.changes import EvictionEnded
+from berth.engine.inspect import SubQueue
+from berth.quota.limits import headroom
+from tests.support.claim_history import ClaimHistory
+from tests.support.core import Core
+from tests.support.generate_claims import NODES
+from tests.support.generate_mixed import MixedGenerator
+from tests.support.history import PREEMPTED
+from tests.support.invariants import check_invariants
+
+
+def unit_of(pod):
+    return pod.shape.gang or pod.uid
+
+
+class MixedHistory(ClaimHistory):
+    def __init__(self, seed):
+        dice = MixedGenerator(seed)
+        super().__init__(dice, Core(seed=seed, queues=dice.tree))
+        #: Each pod that was given a node or a nomination, in order, and whether victims were evicted for it.
+        self.moves = []
+        self.evictions = 0
+        self._leaving = []
+
+    def take(self, actions):
+        self.unwritten += [each for each in actions if isinstance(each, Bind | Prepare | Evict | Fail)]
+
+    def hear(self):
+        if self.unheard and isinstance(self.unheard[0], EvictionEnded):
+            self.take(self.core.apply(self.unheard.popleft()))
+        else:
+            super().hear()
+
+    def decide(self):
+        cluster = self.core.cluster
+        placed, held, evicting = set(cluster.placed), dict(cluster.holds), set(cluster.evicting)
+        decision = super().decide()
+        arrivals = [cluster.placed[uid].pods[uid] for uid in cluster.placed if uid not in placed]
+        rooms = [
+            room for uid, room in cluster.holds.items() if uid not in held or held[uid].hold is not room.hold
+        ]
+        nominees = [room.pod for room in rooms if room.is_nomination]
+        evicted = bool(cluster.evicting - evicting)
+        self.evictions += evicted
+        self.moves += [(pod, evicted) for pod in arrivals + nominees]
+        self._check_not_overcommitted(arrivals)
+        return decision
+
+    def write_action(self, action, fails):
+        if isinstance(action, Fail):
+            self.delete_pod(action.pod.name)
+        elif isinstance(action, Evict):
+            victims = [each.name for each in action.victims if ("Pod", each.name) in self.truth]
+            for name in () if fails else victims:
+                pod = self.truth["Pod", name]
+                pod["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+                self.write(pod | {"status": PREEMPTED})
+                self._leaving.append(name)
+            self.unheard.append(EvictionEnded(action.preemptor.uid, tuple(victims) * fails, "denied"))
+        else:
+            super().write_action(action, fails)
+
+    def let_a_victim_leave(self):
+        if self._leaving:
+            self.delete_pod(self._leaving.pop(self.dice.randrange(len(self._leaving))))
+
+    def change_node(self):
+        name = self.dice.choice(NODES)
+        if ("Node", name) not in self.truth:
+            self.write(self.dice.node(name))
+        elif len(self.of("Node")) > 3:
+            self.remove("Node", name)
+
+    def play(self):
+        """One step: something happens, and the core hears of some of what has happened."""
+        moves = {
+            lambda: self.write(*self.dice.job()): 4,
+            self.delete_pod: 3,
+            self.change_node: 0.7,
+            lambda: self.write(self.dice.supply()): 0.5,
+            self.run_volume_controller: 1,
+            self.let_a_victim_leave: 2,
+            lambda: [self.carry_out() for _ in range(4)]: 6,
+        }
+        self.dice.choices(list(moves), list(moves.values()))[0]()
+        self.core.now += self.dice.choices([0.1, 6, 320], [20, 4, 1])[0]
+        for _ in range(self.dice.choice([1, 3, 100])):
+            self.hear()
+        self.rest()
+
+    def rest(self):
+        for _ in range(1000):
+            if not self.decide():
+                check_invariants(self.core)
+                self._check_no_wake_up_was_missed()
+                return
+        raise AssertionError("the core does not come to rest")
+
+    def settle(self):
+        """With no further failures. Victims leave one by one, and queues wait out their delays."""
+        for _ in range(3):
+            self.core.now += 11
+            self.rest()
+            while (
+                self.unheard or self.unwritten or self._leaving or self.run_volume_controller(may_fail=False)
+            ):
+                while self.unheard:
+                    self.hear()
+                self.rest()
+                self.carry_out(may_fail=False) if self.unwritten else self.let_a_victim_leave()
+
+    def check_equals_rebuilt(self):
+        core = self.core
+        placed = {uid: host.name for uid, host in core.cluster.placed.items()}
+        objects = [
+            {**each, "spec": {**each["spec"], "nodeName": placed[name]}} if name in placed else each
+            for (_, name), each in core.objects.items()
+        ]
+        live, rebuilt = _state(core), _state(Core(*objects, queues=self.dice.tree))
+        for part in live:
+            assert live[part] == rebuilt[part], part
+
+    def check_nobody_is_evicted_in_vain(self):
+        """Some jobs arrive on a quiet cluster. Each that evicts starts, unless a stronger one steps in."""
+        self.settle()
+        self.moves.clear()
+        for _ in range(3):
+            self.write(*self.dice.job())
+        self.settle()
+        first_moves = {}
+        for position, (pod, _) in enumerate(self.moves):
+            first_moves.setdefault(unit_of(pod), position)
+        for position, (pod, evicted) in enumerate(self.moves):
+            later = [each for each, _ in self.moves[position + 1 :]]
+            stronger = [each for each in later if each.shape.priority > pod.shape.priority]
+            again = {each.uid for each in later}
+            if evicted and all(first_moves[unit_of(each)] < position for each in stronger):
+                assert pod.uid in self.core.cluster.placed or pod.placeholder or pod.uid in again, pod.name
+
+    def check_nothing_would_move_if_tried(self):
+        pending, moves = self.core.pending, len(self.moves)
+        for entry in list(pending.unschedulable.class_of):
+            if entry.sub_queue is SubQueue.UNSCHEDULABLE:
+                pending.retry(entry, self.core.now)
+        self.rest()
+        assert not self.moves[moves:], self.moves[moves][0].name
+
+    def _check_not_overcommitted(self, arrivals):
+        """No device or volume is given twice either, which every write checks."""
+        cluster, ledger = self.core.cluster, self.core.ledger
+        for pod in arrivals:
+            host, app = cluster.placed[pod.uid], ledger and ledger.application_of[pod.uid]
+            for name, _ in pod.shape.requests.amounts:
+                assert host.free(name) >= 0 or not host.allocatable(name)
+                assert all(headroom(each, name, False) >= 0 for each in (app.limited if app else ()))
+            if gang := pod.shape.gang:
+                assert min(cluster.gangs.surplus(gang, cluster.evicting).values()) >= 0 or pod.shape.role
+
+    def _check_no_wake_up_was_missed(self):
+        # A gang that has evicted waits for its victims, rather than try again as each one goes.
+        awaiting = self.core.pending.awaiting_victims
+        assert [
+            each.pod.name for each in self.core.overlooked() if not (each.is_gang and each in awaiting)
+        ] == []
+
+
+def _state(core):
+    """Without placeholders and assumed steps, which are in no object."""
+    cluster, ledger = core.cluster, core.ledger
+    pods = [host.pods[uid] for uid, host in cluster.placed.items() if not host.pods[uid].placeholder]
+    used = Counter()
+    for host in cluster.nodes.by_name.values():
+        used.update({(host.name, name): amount for name, amount in host.requested.items()})
+    for app in ledger.applications if ledger else ():
+        used.update({(app.queue.path, name): amount for name, amount in app.used.items()})
+    made_up = [host.pods[uid] for uid, host in cluster.placed.items() if host.pods[uid].placeholder]
+    for pod in [*made_up, *[room.pod for room in cluster.holds.values() if room.is_nomination]]:
+        places = [cluster.placed[pod.uid].name] if pod.uid in cluster.placed else []
+        for place in places + ([ledger.leaf_of(pod).path] if ledger else []):
+            used.subtract({(place, name): amount for name, amount in pod.shape.requests.amounts})
+    gangs = {
+        each.key: {uid for uid, pod in each.members.items() if not (pod.placeholder or pod.terminating)}
+        for each in core.view.gangs()
+    }
+    return {
+        "placed": {pod.uid: cluster.placed[pod.uid].name for pod in pods},
+        "waiting": {pod.uid for pod in core.view.pending_pods() if not (pod.placeholder or pod.terminating)},
+        "used": {key: amount for key, amount in used.items() if amount},
+        "gangs": {key: members for key, members in gangs.items() if members},
+        "claims": {key: claim.status.allocation for key, claim in cluster.devices.claims.items()},
+    }
