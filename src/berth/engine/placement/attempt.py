@@ -9,6 +9,7 @@ import numpy as np
 
 from berth.engine.placement.evaluator import Evaluator
 from berth.engine.placement.holds import own_holds
+from berth.engine.placement.planner import Plan
 from berth.engine.placement.search import Search
 from berth.engine.placement.topology import Domain, domains
 from berth.engine.unit import Unit
@@ -52,6 +53,7 @@ class Attempt:
             self.wishes[room.pod.uid] = room.host.row
         #: Once a lone pod has been rejected, the rows where evictions might help it.
         self.resolvable: Ints | None = None
+        self._lone_plan: Plan | None = None
 
     def place(
         self,
@@ -104,6 +106,11 @@ class Attempt:
         profiles = self.evaluator.planner.profiles
         return all(each.may_preempt and profiles[each.scheduler_name].preemption for each in shapes)
 
+    def lone_plan(self) -> Plan:
+        """The rules for a lone pod, outside any trial."""
+        self._lone_plan = self._lone_plan or self.evaluator.planner.plan(self.unit.pods[0].shape)
+        return self._lone_plan
+
     def rehearse(self) -> Rehearsal:
         """Places as many members as fit, in the domain that takes the most. For use inside `trial`."""
         search, standing, lacking = self.search, len(self.unit.standing), self.lacking()
@@ -129,8 +136,7 @@ class Attempt:
 
     def _place_alone(self, narrow: Narrow | None, lap: Callable[[str], None]) -> list[list[Assignment]]:
         """The fast path, for a lone pod. It needs no trial, since nothing is placed until all is known."""
-        evaluator, pod = self.evaluator, self.unit.pods[0]
-        plan = evaluator.planner.plan(pod.shape)
+        evaluator, pod, plan = self.evaluator, self.unit.pods[0], self.lone_plan()
         if narrow:
             rows = narrow(pod, evaluator.candidates(pod, plan), partial(evaluator.scores, plan))
         else:
@@ -144,9 +150,10 @@ class Attempt:
 
     def _place_needed(self) -> list[Assignment] | None:
         for domain in self.domains:
-            self.search.domain = domain.rule
-            if domain.most >= self.search.need and (found := self.search.find(self.wishes)):
-                return found
+            if domain.most >= self.search.need:
+                self.search.domain = domain.rule
+                if found := self.search.find(self.wishes):
+                    return found
         return None
 
     def _place_surplus(self, allows: Callable[[Pod], bool]) -> Iterator[Assignment]:

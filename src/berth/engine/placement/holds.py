@@ -63,11 +63,14 @@ def rival_holds(
     positions: list[int] = []
     if not (cluster.holds and len(rows)):
         return rooms, positions
-    holds, hosts = cluster.holds, cluster.nodes.hosts
+    holds, hosts, priority = cluster.holds, cluster.nodes.hosts, pod.shape.priority
+    # Spares most holds the full question.
+    plain = not (cluster.reserved and pod.shape.is_essential)
     held = cluster.held_rows.column(len(cluster.nodes))[rows].nonzero()[0]
     for position, row in zip(held.tolist(), rows[held].tolist(), strict=True):
-        for uid in hosts[row].held:
-            if (as_stranger or uid != pod.uid) and is_rival(cluster, pod, holds[uid]):
+        for uid, other in hosts[row].held.items():
+            rival = (plain and other.shape.priority >= priority) or is_rival(cluster, pod, holds[uid])
+            if rival and (as_stranger or uid != pod.uid):
                 rooms.append(holds[uid])
                 positions.append(position)
     return rooms, positions

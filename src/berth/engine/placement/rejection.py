@@ -61,7 +61,7 @@ def min_request(pod: Pod, plan: Plan) -> MinRequest:
 
 
 def _reject_pod(attempt: Attempt, pod: Pod) -> Rejection:
-    cluster, plan, diagnosis = attempt.cluster, attempt.evaluator.planner.plan(pod.shape), Diagnosis()
+    cluster, plan, diagnosis = attempt.cluster, attempt.lone_plan(), Diagnosis()
     attempt.resolvable = diagnosis.examine(plan.named_filters if cluster.nodes.count else [], cluster, pod)
     nodes = diagnosis.summary(cluster)
     remedy = diagnosis.remedy_for(pod) if plan.profile.deallocates_claims else None

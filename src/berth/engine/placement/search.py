@@ -79,7 +79,15 @@ class Search:
         return self.evaluator.planner.plan(pod.shape).takes
 
     def slots(self, pod: Pod, rows: Ints) -> Ints:
-        return slots(self.cluster, self.takes(pod), rows)
+        """No more such pods than this fit on each row."""
+        cluster, shape = self.cluster, pod.shape
+        found = slots(cluster, self.takes(pod), rows)
+        if shape.anti_affinity and "InterPodAffinity" in dict(self.plan(pod).named_filters):
+            for term in shape.anti_affinity:
+                if term.pods.matches(shape.identity, cluster.namespaces):
+                    labelled = cluster.nodes.label(term.topology_key).codes[rows] > 0
+                    found = np.where(labelled, found.clip(0, 1), found)
+        return found
 
     def assign_at(self, pod: Pod, row: int | None) -> Assignment | None:
         if row is None or not self.evaluator.fits(pod, plan := self.plan(pod), row):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,21 +30,27 @@ class InDomain(Filter):
             yield Reason(f"node(s) were not in {where}", (EventType.NODE_LABELS,), unresolvable=True), ~inside
 
 
-@dataclass(frozen=True, slots=True)
-class Domain:
-    #: None for the whole cluster.
-    rule: InDomain | None = None
+class Domain(NamedTuple):
+    #: Labels and their values; empty for the whole cluster. A preferred label comes before a required one.
+    keys: Sequence[str] = ()
+    values: Sequence[str | None] = ()
     rows: Ints | None = None
     preferred: bool = False
     #: No more members than this fit without evictions.
     most: float = math.inf
 
     @property
+    def rule(self) -> InDomain | None:
+        return self._rule(0)
+
+    @property
     def required_rule(self) -> InDomain | None:
-        """The rule without what is only preferred."""
-        if not (self.rule and self.preferred):
-            return self.rule
-        return InDomain(self.rule.labels[1:]) if self.rule.labels[1:] else None
+        """Without what is only preferred."""
+        return self._rule(int(self.preferred))
+
+    def _rule(self, skipped: int) -> InDomain | None:
+        labels = tuple(zip(self.keys, self.values, strict=True))[skipped:]
+        return InDomain(labels) if labels else None
 
 
 _ANYWHERE = Domain()
@@ -57,7 +64,7 @@ def domains(search: Search, spec: GangSpec, standing: Sequence[Pod]) -> list[Dom
     found = _domains(search, keys, standing, preferred=True) if preferred else []
     if not required:
         return [*found, _ANYWHERE]
-    nowhere = Domain(InDomain(((required, None),)), np.zeros(0, np.int64), most=0)
+    nowhere = Domain([required], [None], np.zeros(0, np.int64), most=0)
     return found + (_domains(search, [required], standing, preferred=False) or [nowhere])
 
 
@@ -73,15 +80,16 @@ def _domains(search: Search, keys: list[str], standing: Sequence[Pod], preferred
     rows = inside.nonzero()[0]
     if not len(rows):
         return []
-    _, domain_of, sizes = np.unique(codes[rows], return_inverse=True, return_counts=True)
-    places, spare, most = (each.tolist() for each in _room(search, rows, domain_of))
-    ranked = []
-    for index, own in enumerate(np.split(rows[domain_of.argsort(kind="stable")], sizes.cumsum()[:-1])):
-        values = [column.values[column.codes[own[0]]] for column in columns]
-        rank = (0, spare[index]) if places[index] >= search.need else (1, -places[index])
-        rule = InDomain(tuple(zip(keys, values, strict=True)))
-        ranked.append(((*rank, values), Domain(rule, own, preferred, most[index])))
-    return [domain for _, domain in sorted(ranked, key=lambda each: each[0])]
+    _, firsts, domain_of, sizes = np.unique(codes[rows], True, True, True)
+    places, spare, most = _room(search, rows, domain_of)
+    ample, ends, grouped = places >= search.need, sizes.cumsum(), rows[domain_of.argsort(kind="stable")]
+    labels = [np.array(column.values, object)[column.codes[rows[firsts]]] for column in columns]
+    order = np.lexsort((labels[0].astype(str), np.where(ample, spare, -places), ~ample))
+    ordered = (each[order].tolist() for each in (ends - sizes, ends, most, *labels))
+    return [
+        Domain(keys, values, grouped[start:end], preferred, bound)
+        for start, end, bound, *values in zip(*ordered, strict=True)
+    ]
 
 
 def _settled(cluster: Cluster, key: str, standing: Sequence[Pod]) -> str | None:

@@ -3,7 +3,9 @@
 import math
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Iterator
 from itertools import accumulate
+from operator import itemgetter
 
 from berth.engine.placement.search import Search, slots
 from berth.engine.preemption.cost import PRIORITY_OFFSET, Cost, Damage
@@ -13,6 +15,9 @@ from berth.state.columns import Ints
 from berth.state.nodes import NodeInfo
 
 FREE = Cost(0, 0, -math.inf, 0, 0, -math.inf)
+#: The first three parts of a cost, for one victim.
+_Harm = tuple[int, int, float]
+_HARMLESS: _Harm = 0, 0, -math.inf
 
 
 class Bounds:
@@ -29,47 +34,48 @@ class Bounds:
         """None if no victims there could make room."""
         cluster, policy = self._damage.cluster, self._damage.policy
         hosts = [cluster.nodes.hosts[row] for row in rows.tolist()]
-        pools = {host: list(filter(policy.may_evict, host.pods.values())) for host in hosts}
-        pool = sorted((pod for pods in pools.values() for pod in pods), key=self._harm)
-        # To pay an overdraft, the victims need not be in the domain.
-        worst, count = (0, 0) if policy.is_selective else (1, 1)
+        pools = {host: self._pool(host) for host in hosts}
+        pods = [pod for pool in pools.values() for _, pod in pool]
+        harm, count = _HARMLESS, 0
         for amounts, needed in self._asks.items():
             for name, amount in amounts:
                 if slots(cluster, ((name, amount),), rows).sum() < needed:
-                    if (least := _least_taken(pools, name, amount, needed)) is None:
+                    places = [
+                        each for host in hosts for each in _places(host, pools[host], name, amount, needed)
+                    ]
+                    if len(places) < needed:
                         return None
-                    freed = list(accumulate(pod.shape.requests.amount(name) for pod in pool))
-                    worst, count = max(worst, bisect_left(freed, least[0]) + 1), max(count, least[1])
-        if not (worst and pool):
-            return None if worst else FREE
-        # Whatever frees enough has a victim that does at least this harm.
-        violations, collateral, top = self._harm(pool[worst - 1])
+                    harm = max(harm, sorted(each for each, _ in places)[needed - 1])
+                    count = max(count, math.ceil(sum(sorted(each for _, each in places)[:needed]) - 1e-9))
+        if harm == _HARMLESS:
+            # To pay an overdraft, the victims need not be in the domain.
+            if policy.is_selective or not pods:
+                return FREE if policy.is_selective else None
+            harm = min(pool[0][0] for pool in pools.values() if pool)
+        violations, collateral, top = harm
         # A gang's other members may be elsewhere.
-        gangs = set(filter(None, map(self._damage.gang_of, pool))) if collateral else ()
-        lowest = min([*[pod.shape.priority for pod in pool], *[gang.lowest_priority for gang in gangs]])
-        count, youth = max(count, collateral), -max(pod.started for pod in pool)
+        gangs = set(filter(None, map(self._damage.gang_of, pods))) if collateral else ()
+        lowest = min([*[pod.shape.priority for pod in pods], *[gang.lowest_priority for gang in gangs]])
+        count, youth = max(count, collateral, 1), -max(pod.started for pod in pods)
         return Cost(violations, collateral, top, count * (lowest + PRIORITY_OFFSET), count, youth)
 
-    def _harm(self, pod: Pod) -> tuple[bool, int, int]:
+    def _pool(self, host: NodeInfo) -> list[tuple[_Harm, Pod]]:
+        """The possible victims, the least harmful first."""
+        pods = filter(self._damage.policy.may_evict, host.pods.values())
+        return sorted([(self._harm(pod), pod) for pod in pods], key=itemgetter(0))
+
+    def _harm(self, pod: Pod) -> _Harm:
         gang = self._damage.gang_of(pod)
-        breaks = gang and gang.surplus[pod.shape.role] < 1
-        return (
-            self._damage.is_protected(pod),
-            len(gang.standing) if gang and breaks else 0,
-            pod.shape.priority,
-        )
+        collateral = len(gang.standing) if gang and gang.surplus[pod.shape.role] < 1 else 0
+        return self._damage.is_protected(pod), collateral, pod.shape.priority
 
 
-def _least_taken(
-    pools: dict[NodeInfo, list[Pod]], name: str, amount: int, needed: int
-) -> tuple[int, int] | None:
-    """The least of a resource, and the fewest victims, that make so many places of this size."""
-    gaps, shares = [], []
-    for host, pods in pools.items():
-        sizes, free = [pod.shape.requests.amount(name) for pod in pods], host.free(name)
-        for place in range(1, min((free + sum(sizes)) // amount, needed) + 1):
-            gaps.append(gap := min(max(place * amount - free, 0), amount))
-            shares.append(gap and gap / max(sizes))
-    if len(gaps) < needed:
-        return None
-    return sum(sorted(gaps)[:needed]), math.ceil(sum(sorted(shares)[:needed]) - 1e-9)
+def _places(
+    host: NodeInfo, pool: list[tuple[_Harm, Pod]], name: str, amount: int, most: int
+) -> Iterator[tuple[_Harm, float]]:
+    """For each place of this size that a node could make: the least harm, and how many victims at least."""
+    sizes, free = [pod.shape.requests.amount(name) for _, pod in pool], host.free(name)
+    freed = list(accumulate(sizes))
+    for place in range(1, min((free + sum(sizes)) // amount, most) + 1):
+        gap = place * amount - free
+        yield (pool[bisect_left(freed, gap)][0], min(gap, amount) / max(sizes)) if gap > 0 else (_HARMLESS, 0)

@@ -1,10 +1,9 @@
 """What evictions cost, in the order in which kube-scheduler compares nodes."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from berth.engine.preemption.policy import VictimPolicy
@@ -29,16 +28,16 @@ class Cost(NamedTuple):
     youth: float
 
 
-@dataclass(frozen=True, slots=True)
-class _Toll:
+class _Toll(NamedTuple):
     """What a cost needs to know of some pods."""
 
-    budgets: Counter[str]
+    #: A budget's key for each pod that draws on it.
+    budgets: list[str]
     last_choices: int
     #: The top priority, and the youth of the oldest pod that has it.
     top: tuple[float, float]
     priorities: int
-    count: int
+    pods: int
 
 
 class _Gang:
@@ -86,12 +85,13 @@ class Damage:
 
     def beyond_surplus(self, pods: Iterable[Pod]) -> dict[Pod, _Gang]:
         """Those that would break their gang, if the pods were taken in this order."""
-        lost: Counter[tuple[str, str]] = Counter()
+        lost: dict[tuple[str, str], int] = {}
         vital = {}
         for pod in pods:
             if gang := self.gang_of(pod):
-                lost[pod.shape.gang, pod.shape.role] += 1
-                if lost[pod.shape.gang, pod.shape.role] > gang.surplus[pod.shape.role]:
+                role = pod.shape.gang, pod.shape.role
+                lost[role] = lost.get(role, 0) + 1
+                if lost[role] > gang.surplus[pod.shape.role]:
                     vital[pod] = gang
         return vital
 
@@ -100,7 +100,7 @@ class Damage:
 
     def is_protected(self, pod: Pod) -> bool:
         """Whether it alone would be a violation."""
-        budgets = self.cluster.budgets.spent_by(pod)
+        budgets = self.cluster.budgets.spent_by(pod) if self.cluster.budgets.by_key else ()
         return self.policy.is_last_choice(pod) or any(self.spent[e.key] >= e.allowed for e in budgets)
 
     def broken_by(self, victims: Iterable[Pod]) -> list[_Gang]:
@@ -116,26 +116,23 @@ class Damage:
         broken = self.broken_by(victims)
         singles = [pod for pod in victims if self.gang_of(pod) not in broken]
         leaderless = {gang for pod in singles if self.leads(pod) and (gang := self.gang_of(pod))}
-        tolls = [_toll(self.cluster, self.policy, singles), *[gang.toll for gang in broken]]
-        violations = sum(each.last_choices for each in tolls)
-        for key, drawn in sum((each.budgets for each in tolls), Counter[str]()).items():
-            violations += max(drawn - max(self.cluster.budgets.by_key[key].allowed - self.spent[key], 0), 0)
-        top, youth = max(each.top for each in tolls)
-        return Cost(
-            violations,
-            sum(len(gang.standing) for gang in (*broken, *leaderless)),
-            top,
-            sum(each.priorities for each in tolls),
-            sum(each.count for each in tolls),
-            youth,
+        tolls = [gang.toll for gang in broken] + (
+            [_toll(self.cluster, self.policy, singles)] if singles else []
         )
+        budgets, last_choices, tops, priorities, counts = zip(*tolls, strict=True)
+        violations = sum(last_choices)
+        for key, drawn in Counter(chain(*budgets)).items() if any(budgets) else ():
+            violations += max(drawn - max(self.cluster.budgets.by_key[key].allowed - self.spent[key], 0), 0)
+        collateral, (top, youth) = sum([len(gang.standing) for gang in (*broken, *leaderless)]), max(tops)
+        return Cost(violations, collateral, top, sum(priorities), sum(counts), youth)
 
 
 def _toll(cluster: Cluster, policy: VictimPolicy, pods: Sequence[Pod]) -> _Toll:
+    guarded = pods if cluster.budgets.by_key else ()
     return _Toll(
-        Counter(budget.key for pod in pods for budget in cluster.budgets.spent_by(pod)),
+        [budget.key for pod in guarded for budget in cluster.budgets.spent_by(pod)],
         sum(map(policy.is_last_choice, pods)),
-        max(((pod.shape.priority, -pod.started) for pod in pods), default=(-math.inf, -math.inf)),
-        sum(pod.shape.priority + PRIORITY_OFFSET for pod in pods),
+        max([(pod.shape.priority, -pod.started) for pod in pods]),
+        sum([pod.shape.priority + PRIORITY_OFFSET for pod in pods]),
         len(pods),
     )

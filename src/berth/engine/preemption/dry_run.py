@@ -1,6 +1,5 @@
 """DefaultPreemption's choice of victims for one pod, on many nodes at once."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -120,18 +119,22 @@ class DryRun:
     def _in_order_of_reprieve(self, pods: list[Pod]) -> list[Pod]:
         """Those that may go. First to stay are violations, then gangs' leaders, then gangs' minimums."""
         damage, policy = self._damage, self._damage.policy
-        pods = sorted(filter(policy.may_evict, pods), key=lambda pod: not damage.leads(pod))
-        vital = damage.beyond_surplus(reversed(pods))
-        pods = [pod for pod in pods if pod not in vital or vital[pod].may_go_whole]
-        dear = [pod for pod in pods if pod in vital or damage.leads(pod)]
-        others = [pod for pod in pods if pod not in dear] if dear else pods
-        violations = set(filter(policy.is_last_choice, pods))
-        spent = Counter[str]()
+        others, dear = list(filter(policy.may_evict, pods)), []
+        if members := [pod for pod in others if pod.shape.gang]:
+            members.sort(key=damage.leads, reverse=True)
+            vital = damage.beyond_surplus(reversed(members))
+            dear = [
+                pod for pod in members if (vital[pod].may_go_whole if pod in vital else damage.leads(pod))
+            ]
+            others = [pod for pod in others if not (pod in vital or damage.leads(pod))]
+        violations = set(filter(policy.is_last_choice, (*others, *dear)))
+        spent: dict[str, int] = {}
         # As in kube-scheduler, the most important pods are the ones that a budget allows for.
         for pod in (*others, *dear) if damage.cluster.budgets.by_key else ():
             for budget in damage.cluster.budgets.spent_by(pod):
-                spent[budget.key] += 1
+                spent[budget.key] = spent.get(budget.key, 0) + 1
                 if spent[budget.key] + damage.spent[budget.key] > budget.allowed:
                     violations.add(pod)
         self._protected += range(len(self._pods), len(self._pods) + len(violations))
-        return sorted([*dear, *sorted(others, key=policy.is_first_choice)], key=lambda p: p not in violations)
+        ordered = dear + sorted(others, key=policy.is_first_choice)
+        return sorted(ordered, key=violations.__contains__, reverse=True) if violations else ordered

@@ -55,8 +55,9 @@ class PlanBuilder:
 
     def query(self, pod: Pod, rows: Ints) -> Query:
         search, plan = self._search, self._search.plan(pod)
-        wanted = plan.profile.preemption.candidates_among(len(rows)) if plan.profile.preemption else 0
-        wanted = min(wanted, _MAX_DRY_RUNS // search.need)
+        # A selective policy is asked about every pod, which makes its dry runs dear.
+        limits = None if self._policy.is_selective else plan.profile.preemption
+        wanted = min(limits.candidates_among(len(rows)), _MAX_DRY_RUNS // search.need) if limits else 0
         query = Query(pod, plan, self.evictions.damage(), rows, max(wanted, SMALLEST_BATCH), Diagnosis())
         query.floor, query.epoch = self._floor, self.evictions.epoch
         query.remaining = 1 if pod.shape.anti_affinity or pod.shape.ports else self.remaining
@@ -99,6 +100,11 @@ class PlanBuilder:
         search = self._search
 
         def fits_elsewhere(_: list[Pod]) -> bool:
+            places = (
+                min(search.slots(kind[0], search.rows(kind[0])).sum(), len(kind)) for kind in search.kinds
+            )
+            if search.independent and sum(places) < search.need:
+                return False
             with self._cluster.trial():
                 others = search.in_turn(search.assign_tightest)
                 fits = len(others) == search.need and self._is_solvent()

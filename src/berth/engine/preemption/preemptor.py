@@ -54,16 +54,18 @@ class Preemptor:
             if attempt.evaluator.planner.profiles[shape.scheduler_name].preemption and not rejection.remedy:
                 _note(rejection, Ineligible.VICTIMS_LEAVING if shape.may_preempt else Ineligible.NEVER)
             return _restored_plan(attempt) if waiting else None
-        dry_runs = Diagnosis(rejection.hints)
-        with attempt.trial():
-            if request:
+        dry_runs, rows, plan = Diagnosis(rejection.hints), attempt.resolvable, None
+        if request:
+            with attempt.trial():
                 plan = self._take_back(attempt, rejection, request, now)
-            else:
-                shortlist = self._shortlist(attempt.resolvable, dry_runs, choose)
+        elif rows is None or (cluster.nodes.lowest_priority[rows] < attempt.priority).any():
+            shortlist = None if rows is None else self._shortlist(rows, dry_runs, choose)
+            with attempt.trial():
                 plan = VictimSearch(attempt, VictimPolicy(attempt.priority, unit.gang), shortlist).run()
-        if attempt.resolvable is not None:
-            dry_runs.counts[NOT_HELPFUL] = cluster.nodes.count - len(attempt.resolvable)
-            dry_runs.counts[NO_VICTIMS] += len(attempt.resolvable) if request else 0
+        if rows is not None:
+            if not dry_runs.counts:
+                dry_runs.counts[NO_VICTIMS] = len(rows)
+            dry_runs.counts[NOT_HELPFUL] = cluster.nodes.count - len(rows)
             _note(rejection, None if plan else dry_runs.summary(cluster))
         return plan
 
@@ -93,10 +95,8 @@ class Preemptor:
             rejection.reason = replace(rejection.reason, reclaim=rejection.reclaim)
         return plan
 
-    def _shortlist(self, rows: Ints | None, dry_runs: Diagnosis, choose: Choose | None) -> Shortlist | None:
+    def _shortlist(self, rows: Ints, dry_runs: Diagnosis, choose: Choose | None) -> Shortlist:
         """A lone pod looks as kube-scheduler does, and its message counts what the dry runs found."""
-        if rows is None:
-            return None
 
         def ranked(query: Query) -> Iterator[Candidate]:
             if not choose and (shared := self._cache.shared(query.pod, query.plan)):

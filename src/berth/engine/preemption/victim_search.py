@@ -17,8 +17,8 @@ from berth.model.pod import Pod
 from berth.state.assignments import Assignment
 from berth.state.columns import Ints
 
-#: After this many members have been placed on trial, a domain that could win only by start times is skipped.
-MAX_PLACEMENTS_FOR_TIES = 1024
+#: Once this many members have been placed on trial, a domain is searched only if it could do less harm.
+MAX_PLACEMENTS_AMONG_EQUALS = 512
 
 #: Where a lone pod looks, in order, and how its candidates are ranked.
 Shortlist = tuple[Ints, Callable[[Query], Iterable[Candidate]]]
@@ -37,6 +37,11 @@ def _order(cost: Cost, domain: Domain) -> tuple[float, ...]:
     return *cost[:3], not domain.preferred, *cost[3:]
 
 
+def _harm(order: tuple[float, ...]) -> tuple[float, ...]:
+    """Whether it breaks any budget, whether it breaks any gang, its top priority and its preference."""
+    return order[0] > 0, order[1] > 0, *order[2:4]
+
+
 class VictimSearch:
     """For use inside the attempt's trial, which it leaves as it was."""
 
@@ -47,16 +52,18 @@ class VictimSearch:
         self._policy = policy
         self._shortlist = shortlist
         self._error: PluginError | None = None
+        self._placements = 0
 
     def run(self) -> PreemptionPlan | None:
         """Raises PluginError if a rule failed on some node, and no other would do."""
-        if not (self._shortlist or self._cluster.nodes.has_pods_below(self._policy.below)):
+        if not self._cluster.nodes.has_pods_below(self._policy.below):
             return None
         best: tuple[tuple[float, ...], PreemptionPlan, Domain] | None = None
-        for tried, (bound, domain) in enumerate(self._domains()):
-            compared = None if tried * self._search.need < MAX_PLACEMENTS_FOR_TIES else -1
-            if best and bound[:compared] >= best[0][:compared]:
+        for bound, domain in self._domains():
+            if best and bound >= best[0]:
                 break
+            if best and self._placements >= MAX_PLACEMENTS_AMONG_EQUALS and _harm(bound) >= _harm(best[0]):
+                continue
             self._search.domain = domain.rule
             for cost, plan in self._plans():
                 if best is None or _order(cost, domain) < best[0]:
@@ -93,6 +100,7 @@ class VictimSearch:
     def _build(self, backwards: bool, floor: float) -> PreemptionPlan | None:
         cluster, search = self._cluster, self._search
         builder = PlanBuilder(search, self._policy, floor)
+        self._placements += search.need
         with cluster.trial():
             if self._shortlist:
                 query = builder.query(search.kinds[0][0], self._shortlist[0])

@@ -67,7 +67,8 @@ class Pending:
 
     def take_out(self, entry: QueuedUnit, now: float) -> None:
         """It waits no more."""
-        self.queue.move(entry, None)
+        if entry.sub_queue:
+            self.queue.move(entry, None)
         self.reservations.end(entry, now)
         if entry.rejection or entry.request:
             self.stop_waiting(entry, now)
