@@ -1,18 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo bench test chaos lint manifest constraints
+.PHONY: demo bench test browser chaos lint manifest constraints
 
 demo: .venv/installed
 	@PATH="$(BIN):$$PATH" sh examples/demo.sh
 
-# make bench WORKLOADS="basic steady"
+# make bench WORKLOADS="basic steady" BASELINE=../other-checkout/.venv/bin/berth
 bench: .venv/installed
-	$(BIN)/python -m benchmarks.live $(WORKLOADS) --json bench.json
+	$(BIN)/python -m benchmarks.live $(WORKLOADS) $(if $(BASELINE),--baseline $(BASELINE)) --json bench.json
 	$(BIN)/python -m benchmarks.core bench.json
 
-test: .venv/installed
+test: .venv/installed browser
 	$(BIN)/pytest
+
+# The system's Chromium if there is one or root can install it, and otherwise Playwright's own.
+browser: .venv/installed
+	@test -n "$$CHROMIUM" || command -v chromium > /dev/null \
+		|| { test "$$(id -u)" = 0 && test -f /etc/debian_version && ! grep -qs '^ID=ubuntu' /etc/os-release \
+			&& apt-get update -qq \
+			&& DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium > /dev/null; } \
+		|| $(BIN)/playwright install --only-shell chromium
 
 # make chaos SEEDS="1 2 3"
 chaos: .venv/installed

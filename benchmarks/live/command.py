@@ -7,7 +7,7 @@ from pathlib import Path
 import uvloop
 
 from benchmarks.live import report
-from benchmarks.live.contestants import LIMITS
+from benchmarks.live.contestants import BASELINE, LIMITS
 from benchmarks.live.heat import measure
 from benchmarks.live.workloads import Workload
 from berth.sandbox.plane import ControlPlane
@@ -40,6 +40,9 @@ def parser(module, description, pods, contestants):
         default=",".join(contestants),
         help="in the order that they run; default: %(default)s",
     )
+    flags.add_argument(
+        "--baseline", metavar="PROGRAM", help="another `berth` to race, such as the last release"
+    )
     flags.add_argument("--timeout", type=count, default=600, help="seconds for a stage; default: %(default)s")
     flags.add_argument("--json", type=Path, metavar="FILE", help="where to write every figure")
     return flags
@@ -56,10 +59,12 @@ class Run:
     def race(self, name, plane: ControlPlane, workload: Workload, columns):
         """Gives what the control plane has stored to each contestant in turn."""
         plane.save()
-        results = {}
-        for contestant in self.options.contestants:
+        results, options = {}, self.options
+        for contestant in options.contestants + [BASELINE] * bool(options.baseline):
             plane.restore()
-            results[contestant] = uvloop.run(measure(plane, workload, contestant, self.options.timeout))
+            results[contestant] = uvloop.run(
+                measure(plane, workload, contestant, options.timeout, options.baseline)
+            )
         nodes = sum(each["kind"] == "Node" for each in workload.cluster)
         self.workloads[name] = {"about": workload.about, "nodes": nodes, "results": results}
         pods = len(workload.arrivals or workload.waiting)
@@ -72,6 +77,7 @@ class Run:
     def write(self):
         if self.options.json:
             settings = {"nodes": self.options.nodes, "pods": self.options.pods, **LIMITS}
+            settings["baseline"] = self.options.baseline
             document = {"machine": self.machine, "settings": settings, "workloads": self.workloads}
             self.options.json.write_text(json.dumps(document, indent=1) + "\n")
 

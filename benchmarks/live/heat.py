@@ -36,11 +36,11 @@ class Heat:
         self.began = None
         self.tasks = []
 
-    async def run(self, contestant):
+    async def run(self, contestant, baseline):
         await self.prepare_servers()
         versions = {path: await self.client.version(path) for path in (PODS, CLAIMS)}
         self.launched = time.monotonic()
-        with contestants.start(contestant, self.plane) as self.child:
+        with contestants.start(contestant, self.plane, baseline) as self.child:
             try:
                 self.spawn(self.follow_bindings(versions[PODS]))
                 if self.workload.arrivals:
@@ -178,10 +178,10 @@ class Heat:
             await asyncio.sleep(0.05)
 
 
-async def measure(plane: ControlPlane, workload: Workload, contestant, timeout):
+async def measure(plane: ControlPlane, workload: Workload, contestant, timeout, baseline=None):
     """The figures, or only why there are none."""
     async with Client(plane.kubeconfig()) as client:
         try:
-            return await Heat(plane, client, workload, timeout).run(contestant)
+            return await Heat(plane, client, workload, timeout).run(contestant, baseline)
         except (UnfinishedError, RefusedError, aiohttp.ClientError) as error:
             return {"unfinished": str(error)}

@@ -7,7 +7,7 @@ import subprocess
 import textwrap
 from pathlib import Path
 
-from benchmarks.live.contestants import BERTH, FLOOR, KUBE, LIMITS
+from benchmarks.live.contestants import BASELINE, BERTH, FLOOR, KUBE, LIMITS
 from berth import __version__
 from berth.sandbox.binaries import binary
 
@@ -56,9 +56,10 @@ def table(title, columns, results):
         cells = ["-" if figures[key] is None else f"{figures[key]:,.{n}f}" for key, (_, n) in columns.items()]
         lines.append(_line(contestant, cells) + _doubts(figures))
     finished = {contestant: each for contestant, each in results.items() if "unfinished" not in each}
-    if {BERTH, KUBE} <= finished.keys():
-        cells = [_ratio(finished[BERTH][key], finished[KUBE][key], ".2f") for key in columns]
-        lines.append(_line("berth / kube-scheduler", cells))
+    for other in (KUBE, BASELINE):
+        if {BERTH, other} <= finished.keys():
+            cells = [_ratio(finished[BERTH][key], finished[other][key], ".2f") for key in columns]
+            lines.append(_line(f"berth / {other}", cells))
     if {BERTH, FLOOR} <= finished.keys() and "p99_ms" not in columns:
         share = _ratio(finished[BERTH]["pods_a_second"], finished[FLOOR]["pods_a_second"], ".0%")
         lines.append(_line("share of the floor", [share]))

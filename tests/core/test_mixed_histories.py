@@ -1,13 +1,12 @@
 """Gangs, topology, task groups, queues, budgets, claims, volumes, failing writes and node churn, together."""
 
-import os
-
 import pytest
 
 from tests.support.mixed_history import MixedHistory
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MIXED_SEEDS", "24"))))
+# The further seeds have each found a fault.
+@pytest.mark.parametrize("seed", [*range(16), 18, 44, 92, 103, 104, 119])
 def test_every_feature_together(seed):
     history = MixedHistory(seed)
     for _ in range(4):

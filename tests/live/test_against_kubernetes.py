@@ -92,8 +92,6 @@ def test_simulate_applies_the_defaults_that_the_api_server_does(api):
     def stored(manifest):
         return decode(api.call("POST", f"{collection(manifest)}?dryRun=All", manifest))
 
-    # Admission learns of new classes through its own watch.
-    eventually(lambda: not api.refusal("POST", f"{collection(pods[1])}?dryRun=All", pods[1]))
     for manifest, given in zip(pods, manifests.of(wire.Pod), strict=True):
         admitted = msgspec.structs.replace(given, spec=admission.admit(given.metadata, given.spec))
         assert fields(admitted) == fields(stored(manifest))

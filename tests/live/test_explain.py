@@ -29,7 +29,6 @@ def served():
     with ControlPlane(["reader"], ["--feature-gates=DRAExtendedResource=true"]) as plane:
         api = Api(plane)
         api.create(*shipped("podgroup-crd.yaml"), *granted("reader", READ, "reader"), queue_map())
-        eventually(lambda: not api.refusal("GET", "/apis/scheduling.x-k8s.io/v1alpha1/podgroups"))
         with api.children:
             api.controllers("persistentvolume-binder-controller")
             yield plane, api.berth(f"--queues-configmap={QUEUES}", kubeconfig=plane.kubeconfig()).ready()
@@ -140,7 +139,6 @@ def test_it_explains_kube_schedulers_pods_with_few_rights(api, explain, command)
 def test_a_starving_gangs_reservation_is_rebuilt_from_what_the_pod_was_told(own_api, explain):
     api = own_api()
     api.create(*shipped("podgroup-crd.yaml"))
-    eventually(lambda: not api.refusal("GET", "/apis/scheduling.x-k8s.io/v1alpha1/podgroups"))
     api.create(o.node("a"), o.pod("busy", "2", nodeName="a"), *o.gang("g", 2, "2"))
     api.berth("--reserve-after=1s", kubeconfig=api.plane.kubeconfig())
 

@@ -19,7 +19,6 @@ COSCHEDULING = {
 @pytest.fixture
 def gangs(api):
     api.create(*CRD, *RIGHTS)
-    eventually(lambda: not api.refusal("GET", "/apis/scheduling.x-k8s.io/v1alpha1/podgroups"))
     return api
 
 

@@ -14,8 +14,8 @@ from tests.support.live import eventually
 
 @contextlib.contextmanager
 def chromium():
+    """The system's, or else the one that `make test` has Playwright install."""
     program = os.environ.get("CHROMIUM") or shutil.which("chromium")
-    assert program, "these tests need Chromium on PATH, or named in $CHROMIUM"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
 

@@ -15,6 +15,7 @@ import yaml
 from berth.sandbox.binaries import binary
 from berth.sandbox.plane import LOOPBACK, Child, ControlPlane, free_port
 from tests.support import objects as o
+from tests.support.in_force import IN_FORCE
 
 CLUSTER_SCOPED = {
     "ClusterRole", "ClusterRoleBinding", "Namespace", "Node", "PriorityClass", "RuntimeClass",
@@ -131,12 +132,22 @@ class Api:
         self._links = threading.local()
 
     def create(self, *manifests):
+        """In order. Each is in force before the next is made."""
         self.created += manifests
-        return [self.call("POST", collection(each), each) for each in manifests]
+        return [self._create(each) for each in manifests]
 
     def create_many(self, manifests):
+        """In any order, but after those of them that others may depend on."""
+        manifests = list(manifests)
+        early = {id(each): self.create(each)[0] for each in manifests if each["kind"] in IN_FORCE}
         with ThreadPoolExecutor(8) as pool:
-            return [stored for (stored,) in pool.map(self.create, manifests)]
+            return list(pool.map(lambda each: early.get(id(each)) or self.create(each)[0], manifests))
+
+    def _create(self, manifest):
+        stored = self.call("POST", collection(manifest), manifest)
+        if in_force := IN_FORCE.get(manifest["kind"]):
+            eventually(lambda: in_force(self, stored))
+        return stored
 
     def get(self, manifest):
         return self.call("GET", address(manifest))
