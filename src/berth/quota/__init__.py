@@ -1,1 +1,1 @@
-"""The tree of quota queues, its accounting, and the laws of taking back."""
+"""The tree of quota queues, its accounting and order, and who may take room back from whom."""
