@@ -27,6 +27,9 @@ from berth.quota.reclaim import ripe_at
 from berth.state.assignments import Assignment
 from berth.state.cluster import Cluster
 
+#: What extenders have said so far, if there are any.
+Advice = ExtenderResults | None
+
 
 @dataclass
 class Cycle:
@@ -52,33 +55,29 @@ class Cycle:
         """Holds room for a starving gang, where it would go if the pods in its way left."""
         return self._guarded(self._reserve, entry, now)
 
-    def _attempt(
-        self, entry: QueuedUnit, unit: Unit, decision: Decision, now: float, advice: ExtenderResults | None
-    ) -> None:
-        self._lap_began, lap, plan = self.stopwatch(), partial(self._lap, decision), None
+    def _attempt(self, entry: QueuedUnit, unit: Unit, decision: Decision, now: float, advice: Advice) -> None:
+        self._lap_began, lap = self.stopwatch(), partial(self._lap, decision)
+        placed, plan = [], None
         with honouring_holds(self.cluster, unit):
             attempt = Attempt(self.evaluator, self._admit(entry, unit))
             held = entry.request is not None and entry.request.is_held
             rejection = self.rejections.find(attempt, standing := _quota_standing(entry, now))
-            if advice and unit.gang and not held:
-                advice.survey(unit.members)
-            narrow = advice.narrow if advice else None
-            placed = [] if held or rejection else attempt.place(self.admission.allows, narrow, lap)
+            if not (held or rejection):
+                placed = attempt.place(self.admission.allows, advice, lap)
             if not (placed or rejection):
                 rejection = Rejection() if held else reject(attempt)
                 plan = self._preempt(entry, attempt, rejection, advice, now)
                 lap("PostFilter")
-                if not (plan or (advice and advice.rules)):
+                if plan is None:
                     self.rejections.keep(attempt, standing, rejection)
         for member in unit.members if unit.gang else ():
             self.pending.pods[member.uid].attempts += 1
         if rejection:
-            decision.result, decision.actions = (
-                "unschedulable",
-                self._park(entry, attempt, rejection, plan, now),
-            )
+            decision.result = "unschedulable"
+            decision.actions = self._park(entry, attempt, rejection, plan, now)
         else:
-            decision.result, decision.actions = "scheduled", self._commit(attempt.unit, placed, now)
+            decision.result = "scheduled"
+            decision.actions = self._commit(attempt.unit, placed, now)
 
     def _admit(self, entry: QueuedUnit, unit: Unit) -> Unit:
         """The part of the unit that is to be tried now. Leaves what it asks of quota in the entry."""
@@ -92,23 +91,15 @@ class Cycle:
         entry.request = self.admission.request(entry, members, unit.need, unit.required, replaced, at_least)
         if entry.request is None or not entry.request.further:
             return unit
-        return replace(
-            unit, pods=[each.pod for each in self.admission.admitted(entry.request, not unit.missing)]
-        )
+        admitted = self.admission.admitted(entry.request, one_by_one=not unit.missing)
+        return replace(unit, pods=[each.pod for each in admitted])
 
     def _preempt(
-        self,
-        entry: QueuedUnit,
-        attempt: Attempt,
-        rejection: Rejection,
-        advice: ExtenderResults | None,
-        now: float,
+        self, entry: QueuedUnit, attempt: Attempt, rejection: Rejection, advice: Advice, now: float
     ) -> PreemptionPlan | None:
         unit, pod = attempt.unit, entry.pod
-        if rejection.reason and not unit.gang:
-            self.preemption_attempts += (
-                self.evaluator.planner.profiles[pod.shape.scheduler_name].preemption is not None
-            )
+        if rejection.reason and not unit.gang and attempt.lone_plan().profile.preemption:
+            self.preemption_attempts += 1
         choose = advice.choose if advice and advice.judges_victims(pod) else None
         plan = self.preemptor.preempt(attempt, rejection, entry.request, choose, now)
         if advice and plan and (unit.gang or entry.request):

@@ -1,11 +1,12 @@
 """The rows that a rule is asked about: all of them, a few, or some with pods supposed added or gone."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from berth.model.pod import Pod
 from berth.model.selectors import NodeChoice, NodeTerm, PodQuery, Requirement, Selector
+from berth.model.shape import Shape
 from berth.state.cluster import Cluster
 from berth.state.columns import Categories, Ints, Mask, Rows
 from berth.state.nodes import TOO_MUCH, NodeInfo
@@ -86,7 +87,7 @@ class Supposition(Selection):
     0 if it is as the cluster has it; the signs may be changed between questions.
     """
 
-    __slots__ = ("_amounts", "_measured", "pods", "positions", "signs")
+    __slots__ = ("_amounts", "_measured", "_shapes", "pods", "positions", "signs")
     rows: Ints
 
     def __init__(
@@ -98,6 +99,8 @@ class Supposition(Selection):
         self.signs = signs
         self._measured: dict[Hashable, Ints] = {}
         self._amounts: dict[str, tuple[Ints, Ints]] = {}
+        #: The distinct shapes, and each pod's index among them.
+        self._shapes: tuple[Iterable[Shape], Ints] | None = None
 
     def free(self, resource: str) -> Ints:
         if resource not in self._amounts:
@@ -126,13 +129,18 @@ class Supposition(Selection):
             )
 
     def _exact_amounts(self, resource: str) -> tuple[Ints, Ints]:
-        by_shape = {shape: shape.requests.amount(resource) for shape in {pod.shape for pod in self.pods}}
-        amounts = [by_shape[pod.shape] for pod in self.pods]
+        if self._shapes is None:
+            index: dict[Shape, int] = {}
+            self._shapes = (
+                index,
+                np.array([index.setdefault(p.shape, len(index)) for p in self.pods], np.int64),
+            )
+        amounts, shape_of = [shape.requests.amount(resource) for shape in self._shapes[0]], self._shapes[1]
         free = super().free(resource)
-        if sum(amounts) + int(np.abs(free).max(initial=0)) < TOO_MUCH - 1:
-            return free, np.array(amounts, np.int64)
+        if max(amounts, default=0) * len(self.pods) + int(np.abs(free).max(initial=0)) < TOO_MUCH - 1:
+            return free, np.array(amounts, np.int64)[shape_of]
         # Sums this large would wrap, so they are left to Python's integers.
         exact = [
             self.table.hosts[row].free(resource) if row < len(self.table.hosts) else 0 for row in self.rows
         ]
-        return np.array(exact, object), np.array(amounts, object)
+        return np.array(exact, object), np.array(amounts, object)[shape_of]

@@ -1,9 +1,10 @@
 """One attempt to place a unit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Protocol
 
 import numpy as np
 
@@ -20,8 +21,15 @@ from berth.state.cluster import Trial
 from berth.state.columns import Floats, Ints
 from berth.state.nodes import NodeInfo
 
-#: Chooses among a lone pod's feasible rows, given their scores.
-Narrow = Callable[[Pod, Ints, Callable[[Ints], Floats]], Ints]
+
+class Advisor(Protocol):
+    """Has a say in where pods go. Either call may end the attempt with an exception, to ask first."""
+
+    def survey(self, members: Sequence[Pod]) -> None:
+        """Before a gang is searched for."""
+
+    def narrow(self, pod: Pod, feasible: Ints, own_scores: Callable[[Ints], Floats]) -> Ints:
+        """Chooses among a lone pod's feasible rows."""
 
 
 @dataclass(slots=True)
@@ -58,12 +66,14 @@ class Attempt:
     def place(
         self,
         allows: Callable[[Pod], bool] = lambda _: True,
-        narrow: Narrow | None = None,
+        advisor: Advisor | None = None,
         lap: Callable[[str], None] = lambda _: None,
     ) -> list[list[Assignment]]:
         """Places what is needed, and as many more as fit and are allowed. Each list is bound together."""
         if not self.unit.gang:
-            return self._place_alone(narrow, lap)
+            return self._place_alone(advisor, lap)
+        if advisor:
+            advisor.survey(self.unit.members)
         with self.trial() as trial:
             needed = None if self.lacking() else self._place_needed()
             if not needed:
@@ -134,11 +144,11 @@ class Attempt:
                 return f"minResources asks for {wanted}{unit} of {name} and the cluster has {free}{unit} free"
         return ""
 
-    def _place_alone(self, narrow: Narrow | None, lap: Callable[[str], None]) -> list[list[Assignment]]:
+    def _place_alone(self, advisor: Advisor | None, lap: Callable[[str], None]) -> list[list[Assignment]]:
         """The fast path, for a lone pod. It needs no trial, since nothing is placed until all is known."""
         evaluator, pod, plan = self.evaluator, self.unit.pods[0], self.lone_plan()
-        if narrow:
-            rows = narrow(pod, evaluator.candidates(pod, plan), partial(evaluator.scores, plan))
+        if advisor:
+            rows = advisor.narrow(pod, evaluator.candidates(pod, plan), partial(evaluator.scores, plan))
         else:
             rows = evaluator.contenders(pod, plan)
         lap("Filter")

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import AbstractContextManager, nullcontext
+from itertools import compress
 
 import numpy as np
 
@@ -54,35 +55,40 @@ def awaits_victims(cluster: Cluster, unit: Unit, usable: Ints | None = None) -> 
 
 def rival_holds(
     cluster: Cluster, pod: Pod, rows: Ints, as_stranger: bool = False
-) -> tuple[list[HeldRoom], list[int]]:
+) -> tuple[list[HeldRoom], Ints]:
     """The rooms that the pod must leave, and their positions in `rows`.
 
     `as_stranger` counts the pod's own hold too, to speak for other pods of its shape.
     """
-    rooms: list[HeldRoom] = []
-    positions: list[int] = []
-    if not (cluster.holds and len(rows)):
-        return rooms, positions
     holds, hosts, priority = cluster.holds, cluster.nodes.hosts, pod.shape.priority
+    if len(rows) < len(holds):
+        rooms = [holds[uid] for row in rows.tolist() if row < len(hosts) for uid in hosts[row].held]
+    else:
+        rooms = list(holds.values())
+    own = None if as_stranger else holds.get(pod.uid)
     # Spares most holds the full question.
-    plain = not (cluster.reserved and pod.shape.is_essential)
-    held = cluster.held_rows.column(len(cluster.nodes))[rows].nonzero()[0]
-    for position, row in zip(held.tolist(), rows[held].tolist(), strict=True):
-        for uid, other in hosts[row].held.items():
-            rival = (plain and other.shape.priority >= priority) or is_rival(cluster, pod, holds[uid])
-            if rival and (as_stranger or uid != pod.uid):
-                rooms.append(holds[uid])
-                positions.append(position)
-    return rooms, positions
+    outranking = priority if not pod.shape.is_essential else math.inf
+    rooms = [
+        room
+        for room in rooms
+        if room is not own and (room.pod.shape.priority >= outranking or is_rival(cluster, pod, room))
+    ]
+    if not rooms:
+        return rooms, rows[:0]
+    position_of = np.full(len(cluster.nodes), -1)
+    position_of[rows] = np.arange(len(rows))
+    positions = position_of[[room.host.row for room in rooms]]
+    among = positions >= 0
+    return rooms if among.all() else list(compress(rooms, among.tolist())), positions[among]
 
 
 def with_holds(cluster: Cluster, pod: Pod, rows: Ints, as_stranger: bool = False) -> Supposition | None:
     """The rows with the pods of those rooms added; None if there are none."""
-    rooms, positions = rival_holds(cluster, pod, rows, as_stranger)
-    if not rooms:
+    if not (cluster.holds and len(rows)):
         return None
+    rooms, positions = rival_holds(cluster, pod, rows, as_stranger)
     pods = [each.pod for each in rooms]
-    return Supposition(cluster, rows, pods, np.array(positions), np.ones(len(pods), np.int64))
+    return Supposition(cluster, rows, pods, positions, np.ones(len(pods), np.int64)) if pods else None
 
 
 def uses_claims(cluster: Cluster, pod: Pod) -> bool:

@@ -25,8 +25,9 @@ class RejectionCache:
     def keep(self, attempt: Attempt, standing: Hashable, rejection: Rejection) -> None:
         """Since `find`, the cluster must have been changed only by trials that were undone."""
         self._version = self._cluster.version
-        if not _is_personal(attempt):
-            self._known[attempt.unit.pods[0].shape, standing] = rejection
+        shape = attempt.unit.pods[0].shape
+        if not _is_personal(attempt) and rejection.likeness in (shape, None):
+            self._known[shape, standing] = rejection
 
 
 def _is_personal(attempt: Attempt) -> bool:

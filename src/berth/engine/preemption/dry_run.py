@@ -53,7 +53,7 @@ class DryRun:
         self._turns = np.arange(len(self._pods)) - np.repeat(np.cumsum(counts) - counts, counts)
         rooms, held_positions = rival_holds(cluster, pod, rows)
         pods = self._pods + [each.pod for each in rooms]
-        positions = np.concatenate([self._positions, np.array(held_positions, np.int64)])
+        positions = np.concatenate([self._positions, held_positions])
         self._nodes = Supposition(cluster, rows, pods, positions, np.full(len(positions), -1))
         self._has_holds = bool(rooms)
         self.workable: Mask = np.ones(len(rows), np.bool_)
