@@ -22,7 +22,7 @@ class Nominations:
         cluster, actions = self._cluster, list[Action]()
         hold = Hold(Purpose.NOMINATION, {pod.uid for pod in plan.victims})
         for each in plan.assignments:
-            for room in [cluster.holds[uid] for uid in each.host.held]:
+            for room in [cluster.holds[uid] for uid in each.host.held] if plan.victims else ():
                 outranked = room.hold is not hold and not is_rival(cluster, each.pod, room)
                 if outranked and cluster.nominated_node(room.pod):
                     actions += self._displace(room.pod, now)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import lru_cache, reduce
 from itertools import pairwise
 from typing import Annotated, Literal
 
@@ -23,6 +23,12 @@ _FULL = float(MAX_SCORE)
 _GROWN = (EventType.NODE_ALLOCATABLE, EventType.DEVICE_CLASSES)
 _GROWN_OR_FREED = (*_GROWN, EventType.ROOM_FREED)
 _TOO_MANY_PODS = Reason("Too many pods", _GROWN_OR_FREED)
+
+
+@lru_cache(maxsize=256)
+def _insufficient(name: str, too_small: bool) -> Reason:
+    helped_by = _GROWN if too_small else _GROWN_OR_FREED
+    return Reason(f"Insufficient {name}", helped_by, too_small, lack=Lack.RESOURCE, resource=name)
 
 
 class ResourceWeight(Setting):
@@ -143,9 +149,8 @@ class _Fits(Filter):
                 yield _TOO_MANY_PODS, short
             elif short.any():
                 too_small = nodes.table.resource(name).allocatable[nodes.rows] < amount
-                insufficient = partial(Reason, f"Insufficient {name}", lack=Lack.RESOURCE, resource=name)
-                yield insufficient(_GROWN, unresolvable=True), short & too_small
-                yield insufficient(_GROWN_OR_FREED), short & ~too_small
+                yield _insufficient(name, True), short & too_small
+                yield _insufficient(name, False), short & ~too_small
 
 
 @dataclass(frozen=True)
