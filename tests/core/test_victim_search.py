@@ -211,3 +211,24 @@ def test_a_gang_whose_room_is_on_the_way_leaves_a_weaker_nominee_its_own():
     evictions = core.evictions()
     core.finish_eviction("weak", *evictions["weak"])
     assert list(core.bindings()) == ["weak"]
+
+
+def test_two_gangs_with_strong_leaders_do_not_displace_each_other_for_ever():
+    def gang(name):
+        return [o.pod_group(name, 2), *[o.member(name, f"{name}{n}", "4", priority=n) for n in (1, 2)]]
+
+    core = Core(*racks(1, lambda _: 0), *gang("a"), *gang("b"))
+    assert core.settle() == ["p0", "p1"]
+    assert set(core.bound()) == {"a1", "a2"}
+
+
+def test_surplus_nominees_get_their_room_before_members_that_have_none():
+    members = [
+        o.member("g", "g-head", "4", LEADERS[0][0], priority=2),
+        o.member("g", "g-worker", "4", priority=2),
+    ]
+    core = Core(*racks(1, lambda _: 0), o.pod_group("g", 1), *members)
+    ((preemptor, victims),) = core.evictions().items()
+    core.add(o.member("g", "g-late", "3", priority=2))
+    core.finish_eviction(preemptor, *victims)
+    assert set(core.bindings()) == {"g-head", "g-worker"}

@@ -135,12 +135,12 @@ class MixedHistory(ClaimHistory):
         first_moves = {}
         for position, (pod, _) in enumerate(self.moves):
             first_moves.setdefault(unit_of(pod), position)
+        started = {unit_of(host.pods[uid]) for uid, host in self.core.cluster.placed.items()}
         for position, (pod, evicted) in enumerate(self.moves):
-            later = [each for each, _ in self.moves[position + 1 :]]
-            stronger = [each for each in later if each.shape.priority > pod.shape.priority]
-            again = {each.uid for each in later}
-            if evicted and all(first_moves[unit_of(each)] < position for each in stronger):
-                assert pod.uid in self.core.cluster.placed or pod.placeholder or pod.uid in again, pod.name
+            stronger = [each for each, _ in self.moves[position:] if each.shape.priority > pod.shape.priority]
+            # As in kube-scheduler, a lone nominee takes any room that comes before its own.
+            foreseen = all(each.shape.gang and first_moves[unit_of(each)] < position for each in stronger)
+            assert unit_of(pod) in started or not (evicted and foreseen), pod.name
 
     def check_nothing_would_move_if_tried(self):
         pending, moves = self.core.pending, len(self.moves)

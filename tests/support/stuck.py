@@ -454,6 +454,16 @@ STUCK_LIVE = {
         "Every node keeps its room for other pods: on a, for default/first, which has preempted pods there.",
         ["Add 1 node like a."],
     ),
+    "nominee's device": Stuck(
+        [
+            *[_URGENT, o.node("a"), c.device_class(), c.resource_slice("a", 1), _SLOW_VICTIM],
+            *[c.device_claim("x"), c.claiming("first", "x", cpu="2", priorityClassName="urgent")],
+            *[c.device_claim("y"), c.claiming("p", "y", cpu=None)],
+        ],
+        "Reserved",
+        "Every node keeps its room for other pods: on a, for default/first, which has preempted pods there.",
+        ["Add 1 node like a."],
+    ),
 }
 
 

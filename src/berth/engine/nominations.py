@@ -21,9 +21,10 @@ class Nominations:
     def nominate(self, plan: PreemptionPlan, now: float) -> list[Action]:
         cluster, actions = self._cluster, list[Action]()
         hold = Hold(Purpose.NOMINATION, {pod.uid for pod in plan.victims})
+        weakest = min((each.pod for each in plan.assignments), key=lambda pod: pod.shape.priority)
         for each in plan.assignments:
             for room in [cluster.holds[uid] for uid in each.host.held] if plan.victims else ():
-                outranked = room.hold is not hold and not is_rival(cluster, each.pod, room)
+                outranked = room.hold is not hold and not is_rival(cluster, weakest, room)
                 if outranked and cluster.nominated_node(room.pod):
                     actions += self._displace(room.pod, now)
             cluster.hold(each.pod, each.host.name, hold, each.steps)

@@ -1,5 +1,6 @@
 """The whole state that decisions read, and the only way to change it."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -57,9 +58,9 @@ class Cluster:
         self.held_rows = Tally()
         #: Those with volumes or devices.
         self.holds_with_steps: dict[str, HeldRoom] = {}
-        #: While `honouring`: for whom each claim is held, and whether weaker nominees keep their room too.
+        #: While `honouring`: for whom each claim is held, and the most that the asker's priority counts for.
         self.held_claims: dict[ObjectChanged, Pod] = {}
-        self.all_nominations_count = False
+        self.acting_priority = math.inf
         #: How many held pods have required anti-affinity, and how many have a reservation.
         self.held_repellers = self.reserved = 0
         #: UIDs of the victims that have been chosen and have not yet gone.
@@ -192,10 +193,10 @@ class Cluster:
             self.on_undo(partial(self.hold, room.pod, room.host.name, room.hold, room.steps))
 
     @contextmanager
-    def honouring(self, rooms: Iterable[HeldRoom], all_nominations: bool) -> Iterator[None]:
+    def honouring(self, rooms: Iterable[HeldRoom], priority: float) -> Iterator[None]:
         """Meanwhile, the volumes and devices that are held with these rooms count as taken."""
         steps = [(step, room.pod) for room in rooms for step in room.steps if not self._is_settled(step)]
-        outer, self.all_nominations_count = (self.held_claims, self.all_nominations_count), all_nominations
+        outer, self.acting_priority = (self.held_claims, self.acting_priority), priority
         self.held_claims = {
             ObjectChanged(type(step.claim), step.claim.key): pod
             for step, pod in steps
@@ -206,7 +207,7 @@ class Cluster:
             yield
         finally:
             self._assume_quietly([step for step, _ in steps], -1)
-            self.held_claims, self.all_nominations_count = outer
+            self.held_claims, self.acting_priority = outer
 
     def set_evicting(self, uid: str, evicting: bool) -> None:
         (self.evicting.add if evicting else self.evicting.discard)(uid)

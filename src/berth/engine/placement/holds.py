@@ -20,11 +20,11 @@ _NOTHING_HELD = nullcontext()
 
 def is_rival(cluster: Cluster, pod: Pod, room: HeldRoom) -> bool:
     """Whether the pod must leave this room alone."""
-    if not room.is_nomination:
-        return room.pod.shape.priority >= pod.shape.priority and not pod.shape.is_essential
-    if room.pod.shape.priority >= pod.shape.priority or cluster.all_nominations_count:
+    if not room.is_nomination and pod.shape.is_essential:
+        return False
+    if room.pod.shape.priority >= min(pod.shape.priority, cluster.acting_priority):
         return True
-    if cluster.quota is None:
+    if cluster.quota is None or not room.is_nomination:
         return False
     # Room that one queue has taken back is safe from all other queues, or its victims would return to it.
     leaves = {cluster.quota.leaf_of(pod), cluster.quota.leaf_of(room.pod)}
@@ -99,16 +99,21 @@ def uses_claims(cluster: Cluster, pod: Pod) -> bool:
 def honouring_holds(cluster: Cluster, unit: Unit) -> AbstractContextManager[None]:
     """Meanwhile, the volumes and devices that are held against the unit count as taken.
 
-    Room is supposed node by node, but a volume or a device may serve many nodes. A gang whose own room is on
-    the way leaves all other nominees theirs, whatever their priority, or they would have evicted in vain.
+    Room is supposed node by node, but a volume or a device may serve many nodes. Towards holds, all of a
+    gang has its lowest member's priority, or two gangs could displace each other for ever. While its own room
+    is on the way it has none, or those whose room it took would have evicted in vain.
     """
-    patient = bool(unit.gang) and awaits_victims(cluster, unit)
+    if not (cluster.holds and (unit.gang or cluster.holds_with_steps)):
+        return _NOTHING_HELD
+    weakest = min((*unit.pods, *unit.standing), key=lambda pod: pod.shape.priority)
+    priority = -math.inf if unit.gang and awaits_victims(cluster, unit) else weakest.shape.priority
     if not (cluster.holds_with_steps and any(uses_claims(cluster, pod) for pod in unit.pods)):
-        return cluster.honouring((), patient) if patient else _NOTHING_HELD
-    own, weakest = {pod.uid for pod in unit.members}, min(unit.pods, key=lambda pod: pod.shape.priority)
-    others = [room for uid, room in cluster.holds_with_steps.items() if uid not in own]
-    rivals = [room for room in others if (patient and room.is_nomination) or is_rival(cluster, weakest, room)]
-    return cluster.honouring(rivals, patient)
+        return cluster.honouring((), priority)
+    own = {pod.uid for pod in unit.members}
+    with cluster.honouring((), priority):
+        others = (room for uid, room in cluster.holds_with_steps.items() if uid not in own)
+        rivals = [room for room in others if is_rival(cluster, weakest, room)]
+    return cluster.honouring(rivals, priority)
 
 
 def reserved_for(cluster: Cluster, plan: Plan, among: Ints) -> str:
