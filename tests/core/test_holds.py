@@ -82,6 +82,17 @@ def test_a_nominees_volume_is_held_even_on_another_node():
     assert list(core.preparations()) == ["high"]
 
 
+def test_a_claim_for_one_pod_that_a_victim_gives_up_goes_to_the_nominee():
+    users = [c.mounting("low", "x", cpu="2", nodeName="a"), c.mounting("high", "x", cpu="4", priority=2)]
+    core = Core(o.node("a"), o.node("b", "1"), *c.bound("x", "ReadWriteOncePod"), *users)
+    core.add(o.pod("slow", "2", nodeName="a"), c.mounting("weak", "x"))
+    assert core.evictions() == {"high": ["low", "slow"]}
+    core.finish_eviction("high", "low")
+    assert core.bindings() == {}
+    core.delete("Pod", "slow")
+    assert core.bindings() == {"high": "a"}
+
+
 def test_a_claim_that_a_nominee_shares_is_not_allocated_elsewhere():
     elsewhere = [o.node("b", "1"), c.resource_slice("b", 1), c.claiming("weak", "high")]
     core = crowded(*wanting_devices("high", 1, "4", priority=2), *elsewhere)

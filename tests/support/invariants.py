@@ -59,7 +59,9 @@ def _holds(core):
     assert holds.keys() <= core.pending.pods.keys() - cluster.placed.keys()
     tally = dict(zip(cluster.held_rows.rows.tolist(), cluster.held_rows.counts.tolist(), strict=True))
     assert tally == Counter(room.host.row for room in holds.values())
-    assert cluster.holds_with_steps == {uid: room for uid, room in holds.items() if room.steps}
+    assert cluster.holds_with_claims == {
+        u: r for u, r in holds.items() if r.steps or r.pod.shape.claims.volumes
+    }
     assert cluster.held_repellers == sum(bool(room.pod.shape.anti_affinity) for room in holds.values())
     assert not cluster.held_claims
     reserved = [room.pod.shape.gang for room in holds.values() if not room.is_nomination]

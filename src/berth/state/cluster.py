@@ -57,8 +57,8 @@ class Cluster:
         self.holds: dict[str, HeldRoom] = {}
         self.held_rows = Tally()
         #: Those with volumes or devices.
-        self.holds_with_steps: dict[str, HeldRoom] = {}
-        #: While `honouring`: for whom each claim is held, and the most that the asker's priority counts for.
+        self.holds_with_claims: dict[str, HeldRoom] = {}
+        #: During an attempt: for whom each claim is held, and the most that the asker's priority counts for.
         self.held_claims: dict[ObjectChanged, Pod] = {}
         self.acting_priority = math.inf
         #: How many held pods have required anti-affinity, and how many have a reservation.
@@ -171,8 +171,8 @@ class Cluster:
         host = self._host(node_name)
         room = self.holds[pod.uid] = HeldRoom(pod, host, steps, hold)
         host.held[pod.uid] = pod
-        if steps:
-            self.holds_with_steps[pod.uid] = room
+        if steps or pod.shape.claims.volumes:
+            self.holds_with_claims[pod.uid] = room
         self._count_hold(room, 1)
         self.version += 1
         self.on_undo(partial(self.release, pod.uid))
@@ -185,29 +185,12 @@ class Cluster:
         room = self.holds.pop(uid, None)
         if room is not None:
             del room.host.held[uid]
-            if self.holds_with_steps.pop(uid, None):
+            if self.holds_with_claims.pop(uid, None):
                 self.events.note(EventType.DEVICES)
                 self.events.note(EventType.STORAGE)
             self._count_hold(room, -1)
             self._vacated(room.host, room.pod)
             self.on_undo(partial(self.hold, room.pod, room.host.name, room.hold, room.steps))
-
-    @contextmanager
-    def honouring(self, rooms: Iterable[HeldRoom], priority: float) -> Iterator[None]:
-        """Meanwhile, the volumes and devices that are held with these rooms count as taken."""
-        steps = [(step, room.pod) for room in rooms for step in room.steps if not self._is_settled(step)]
-        outer, self.acting_priority = (self.held_claims, self.acting_priority), priority
-        self.held_claims = {
-            ObjectChanged(type(step.claim), step.claim.key): pod
-            for step, pod in steps
-            if isinstance(step, BindVolume | SelectNode | ReserveClaim)
-        }
-        self._assume_quietly([step for step, _ in steps], 1)
-        try:
-            yield
-        finally:
-            self._assume_quietly([step for step, _ in steps], -1)
-            self.held_claims, self.acting_priority = outer
 
     def set_evicting(self, uid: str, evicting: bool) -> None:
         (self.evicting.add if evicting else self.evicting.discard)(uid)
@@ -236,6 +219,13 @@ class Cluster:
         if isinstance(step, BindVolume | SelectNode | ReserveClaim):
             self._ledger_changed(type(step.claim), step.claim.key)
         self.on_undo(partial(self.assume, step, -sign))
+
+    def assume_quietly(self, steps: Iterable[Step], sign: int) -> None:
+        """With no events, and outside any trial. The caller takes them back."""
+        outer, self._trial, self.events = (self._trial, self.events), None, ClusterEvents()
+        for step in steps:
+            self.assume(step, sign)
+        self._trial, self.events = outer
 
     @contextmanager
     def trial(self) -> Iterator[Trial]:
@@ -275,24 +265,6 @@ class Cluster:
         self.nodes.touch(room.host)
         if self.quota and room.is_nomination:
             self.quota.charge(room.pod, Charge.HELD, sign)
-
-    def _is_settled(self, step: Step) -> bool:
-        """Whether the claim has its volume or its devices already, so that a hold has nothing to keep."""
-        if isinstance(step, ReserveClaim):
-            claim = self.devices.claims.get(step.claim.key)
-            return claim is None or self.devices.allocation(claim) is not None
-        if isinstance(step, BindVolume | SelectNode):
-            wanted = self.storage.claims.get(step.claim.key)
-            return wanted is None or bool(
-                self.storage.selected_node(wanted) or self.storage.promised_to(wanted)
-            )
-        return False
-
-    def _assume_quietly(self, steps: Sequence[Step], sign: int) -> None:
-        outer, self._trial, self.events = (self._trial, self.events), None, ClusterEvents()
-        for step in steps:
-            self.assume(step, sign)
-        self._trial, self.events = outer
 
     def _charge(self, quota: QuotaBook, pod: Pod, sign: int) -> None:
         quota.charge(pod, Charge.PLACED, sign)

@@ -13,6 +13,7 @@ from berth.model.pod import Pod
 from berth.state.assignments import HeldRoom
 from berth.state.cluster import Cluster
 from berth.state.columns import Ints
+from berth.state.held_claims import honouring
 from berth.state.selection import Selection, Supposition
 
 _NOTHING_HELD = nullcontext()
@@ -103,17 +104,17 @@ def honouring_holds(cluster: Cluster, unit: Unit) -> AbstractContextManager[None
     gang has its lowest member's priority, or two gangs could displace each other for ever. While its own room
     is on the way it has none, or those whose room it took would have evicted in vain.
     """
-    if not (cluster.holds and (unit.gang or cluster.holds_with_steps)):
+    if not (cluster.holds and (unit.gang or cluster.holds_with_claims)):
         return _NOTHING_HELD
     weakest = min((*unit.pods, *unit.standing), key=lambda pod: pod.shape.priority)
     priority = -math.inf if unit.gang and awaits_victims(cluster, unit) else weakest.shape.priority
-    if not (cluster.holds_with_steps and any(uses_claims(cluster, pod) for pod in unit.pods)):
-        return cluster.honouring((), priority)
+    if not (cluster.holds_with_claims and any(uses_claims(cluster, pod) for pod in unit.pods)):
+        return honouring(cluster, (), priority)
     own = {pod.uid for pod in unit.members}
-    with cluster.honouring((), priority):
-        others = (room for uid, room in cluster.holds_with_steps.items() if uid not in own)
+    with honouring(cluster, (), priority):
+        others = (room for uid, room in cluster.holds_with_claims.items() if uid not in own)
         rivals = [room for room in others if is_rival(cluster, weakest, room)]
-    return cluster.honouring(rivals, priority)
+    return honouring(cluster, rivals, priority)
 
 
 def reserved_for(cluster: Cluster, plan: Plan, among: Ints) -> str:
