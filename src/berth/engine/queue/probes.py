@@ -18,6 +18,7 @@ from berth.engine.queue.unschedulable import EquivalenceClass
 from berth.engine.reasons import NoNodeFits
 from berth.engine.unit import Unit
 from berth.framework.plugin import Reads
+from berth.model.resources import Amounts
 from berth.state.assignments import HeldRoom
 from berth.state.events import EventType
 
@@ -90,6 +91,8 @@ class Probes:
             return diagnosis.hints if alike.hints.veto and alike.hints.veto.text == veto.text else None
         if alike.hints.veto:
             return None
+        if alike.nominated and rows and not cluster.reserved and self._stay_full(alike, rows, plan.takes):
+            return diagnosis.hints
         asked = cluster.nodes.present.nonzero()[0] if rows is None else np.array(sorted(rows), np.int64)
         present = asked[cluster.nodes.present[asked]]
         admitting, resolvable = diagnosis.survey(filters, cluster, pod, present, as_stranger=True)
@@ -106,6 +109,17 @@ class Probes:
             diagnosis.hints.topics.setdefault(EventType.ROOM_FREED, False)
             diagnosis.hints.insist_on(min_request(pod, plan))
         return diagnosis.hints
+
+    def _stay_full(self, alike: EquivalenceClass, rows: set[int], takes: Amounts) -> bool:
+        """Each victim's departure is such a change: the room that it frees is held for one of the class."""
+        if not {EventType.ROOM_FREED, EventType.NODE_ALLOCATABLE} <= alike.hints.topics.keys():
+            return False
+        shape, hosts = alike.first.pod.shape, self._cluster.nodes.hosts
+        for host in [hosts[row] for row in rows]:
+            held = sum(pod.shape is shape for pod in host.held.values())
+            if not (held and any(host.free(name) < (held + 1) * amount for name, amount in takes)):
+                return False
+        return True
 
     def _of_gang(self, alike: EquivalenceClass, unit: Unit, rows: set[int] | None) -> Hints | None:
         """Any new way to place a gang must use one of the rows."""
