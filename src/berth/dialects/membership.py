@@ -22,6 +22,8 @@ _LEADERS = {
 
 def membership_of(pod: api.Pod) -> Membership | None:
     metadata, notes = pod.metadata, pod.metadata.annotations
+    if not (metadata.labels or notes):
+        return None
     if key := coscheduling.gang_key(metadata):
         return Membership(key, coscheduling.PodGroup, leads=_leads(metadata))
     if notes.get(GROUP_NAME) or notes.get(GROUPS):

@@ -22,7 +22,7 @@ from berth.engine.queue.pending import Pending
 from berth.engine.queue.queued_unit import QueuedUnit
 from berth.engine.unit import Unit
 from berth.framework.plugin import PluginError
-from berth.quota.admission import Admission
+from berth.quota.admission import Admission, Request
 from berth.quota.reclaim import ripe_at
 from berth.state.assignments import Assignment
 from berth.state.cluster import Cluster
@@ -61,7 +61,8 @@ class Cycle:
         with honouring_holds(self.cluster, unit):
             attempt = Attempt(self.evaluator, self._admit(entry, unit))
             held = entry.request is not None and entry.request.is_held
-            rejection = self.rejections.find(attempt, standing := _quota_standing(entry, now))
+            standing = entry.request and _quota_standing(entry.request, now)
+            rejection = self.rejections.find(attempt, standing)
             if not (held or rejection):
                 placed = attempt.place(self.admission.allows, advice, lap)
             if not (placed or rejection):
@@ -194,7 +195,6 @@ class Cycle:
         decision.phases[phase] = self._lap_began - began
 
 
-def _quota_standing(entry: QueuedUnit, now: float) -> Hashable:
+def _quota_standing(request: Request[QueuedUnit], now: float) -> Hashable:
     """Equal for alike pods that quota treats alike."""
-    request = entry.request
-    return request and (request.app.kinship, request.refusal, request.over is None, now < ripe_at(request))
+    return request.app.kinship, request.refusal, request.over is None, now < ripe_at(request)

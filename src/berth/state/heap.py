@@ -27,7 +27,8 @@ class Heap(Generic[T]):
         return iter(self._tickets)
 
     def push(self, key: Key, item: T) -> None:
-        self.discard(item)
+        if item in self._tickets:
+            self.discard(item)
         ticket = self._tickets[item] = next(_tickets)
         heapq.heappush(self._items, (key, ticket, item))
 

@@ -211,7 +211,9 @@ class NodeTable:
                 host.requested[name] = total
             else:
                 del host.requested[name]
-        for name in {CPU, MEMORY, *[name for name, _ in requests.amounts]}:
+            if name not in host.non_zero and (columns := self._resources.get(name)):
+                columns.write_usage(host, name)
+        for name in host.non_zero:
             if columns := self._resources.get(name):
                 columns.write_usage(host, name)
         if count := host.priorities.get(priority, 0) + sign:

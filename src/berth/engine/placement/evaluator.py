@@ -51,7 +51,8 @@ class Evaluator:
         host = self.cluster.nodes.hosts[row]
         steps = [step for rule in plan.cluster_filters for step in rule.reserve(pod, host)]
         self.cluster.assign(assignment := Assignment(pod, host, steps))
-        self.cluster.release(pod.uid)
+        if self.cluster.holds:
+            self.cluster.release(pod.uid)
         return assignment
 
     def feasible(self, pod: Pod, plan: Plan) -> Ints:

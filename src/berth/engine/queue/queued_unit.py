@@ -18,6 +18,9 @@ class SubQueue(Enum):
     UNSCHEDULABLE = "unschedulable"
     GATED = "gated"
 
+    # Enum's own is written in Python, and every move of a pod hashes several.
+    __hash__ = object.__hash__
+
 
 @dataclass(slots=True, eq=False)
 class Starvation:
