@@ -12,6 +12,9 @@ replicas: 2
 # Leave this empty if `config` has several profiles.
 schedulerNames: [berth]
 
+# Set to gpu to pack GPUs, backfill and move pods. Put the flags for single parts in extraArgs.
+preset: ""
+
 # Fields of a KubeSchedulerConfiguration, such as profiles or extenders.
 config: {}
 

@@ -53,6 +53,9 @@ spec:
             {{- with include "berth.queues" . }}
             - --queues-configmap={{ . }}
             {{- end }}
+            {{- with .Values.preset }}
+            - --preset={{ . }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

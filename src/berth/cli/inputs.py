@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from berth.cli import flags, queue_flags
+from berth.cli import flags, preset_flags, queue_flags
 from berth.cli.terminal import note
+from berth.config.preset import with_policy
 from berth.config.settings import Settings, load_settings
 from berth.dialects.yunikorn.config import load_queues, queues_in
 from berth.model.api import ConfigMap
@@ -53,6 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="serve the pods with this schedulerName; may be repeated",
     )
     queue_flags.add_arguments(parser, live=True)
+    preset_flags.add_arguments(parser)
     parser.add_argument("--seed", type=int, default=0, help="breaks ties between equal nodes (default 0)")
 
 
@@ -104,7 +106,9 @@ class Inputs:
         args = self._args
         guess = guesses_schedulers and not (args.config or args.scheduler_name)
         return Setup(
-            default_settings_for(manifests) if guess else self._settings,
+            with_policy(
+                default_settings_for(manifests) if guess else self._settings, preset_flags.policy(args)
+            ),
             self._queues_in(manifests),
             queue_flags.exempt_namespaces(args),
             args.seed,

@@ -15,9 +15,10 @@ import msgspec
 import yaml
 
 from berth import __version__
-from berth.cli import flags, queue_flags
+from berth.cli import flags, preset_flags, queue_flags
 from berth.config.election import Election, election_of, with_defaults
 from berth.config.extenders import without_secrets
+from berth.config.preset import with_policy
 from berth.config.schema import API_VERSION, KIND, ClientConnection, Configuration, LeaderElection
 from berth.config.settings import Settings, load_settings
 from berth.dialects.yunikorn.config import load_queues
@@ -36,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="schedule the pods with this schedulerName; may be repeated (default default-scheduler)",
     )
     queue_flags.add_arguments(parser, live=True)
+    preset_flags.add_arguments(parser)
     parser.add_argument(
         "--pause-image",
         default="pause",
@@ -54,6 +56,7 @@ def execute(args: argparse.Namespace) -> int:
         print(f"berth {__version__}")
         return 0
     settings = load_settings(Path(args.config) if args.config else None, args.scheduler_name)
+    settings = with_policy(settings, preset_flags.policy(args))
     config = msgspec.structs.replace(
         settings.config,
         client_connection=_connection(args, settings),

@@ -1,7 +1,7 @@
 """A configuration file, checked and ready to use."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -10,6 +10,7 @@ from berth.config.election import election_of, with_defaults
 from berth.config.extenders import extenders_of
 from berth.config.profiles import build_profile
 from berth.config.schema import API_VERSION, KIND, Configuration, ProfileConfig
+from berth.framework.policy import Policy
 from berth.framework.profile import Profile
 from berth.model.base import InputError
 from berth.model.documents import convert_strictly, read_file
@@ -25,6 +26,7 @@ class Settings:
     profiles: tuple[Profile, ...]
     #: The settings that are accepted but change nothing, each with the reason.
     no_effect: tuple[str, ...]
+    policy: Policy = field(default_factory=Policy)
 
 
 def load_settings(path: Path | None, scheduler_names: Sequence[str] = ()) -> Settings:
@@ -37,9 +39,9 @@ def load_settings(path: Path | None, scheduler_names: Sequence[str] = ()) -> Set
     try:
         data = documents[0].plain()
         assert isinstance(data, dict)
-        for field, expected in (("kind", KIND), ("apiVersion", API_VERSION)):
-            if data.get(field) != expected:
-                raise InputError(f"{field}: must be {expected}, not {data.get(field, '')!r}")
+        for name, expected in (("kind", KIND), ("apiVersion", API_VERSION)):
+            if data.get(name) != expected:
+                raise InputError(f"{name}: must be {expected}, not {data.get(name, '')!r}")
         return settings_from(convert_strictly(data, Configuration), scheduler_names)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
