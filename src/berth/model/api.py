@@ -163,6 +163,8 @@ class PodSpec(Wire):
     priority_class_name: str = ""
     preemption_policy: str = ""
     runtime_class_name: str = ""
+    active_deadline_seconds: int | None = None
+    termination_grace_period_seconds: int | None = None
     host_network: bool = False
     node_selector: dict[str, str] = {}
     affinity: Affinity = Affinity()
@@ -181,6 +183,7 @@ class Condition(Wire):
     reason: str = ""
     message: str = ""
     observed_generation: int = 0
+    last_transition_time: datetime | None = None
 
 
 class ContainerStatus(Wire):

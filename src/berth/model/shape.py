@@ -141,7 +141,14 @@ def shape_of(pod: api.Pod, gang: str = "", role: str = "", leads: bool = False) 
     owner = metadata.controller
     controller = Controller(owner.api_version, owner.kind, owner.name) if owner else None
     # Volumes count only through `claims`, since each pod gets a token volume with a random name.
-    common = msgspec.structs.replace(spec, node_name="", scheduling_gates=(), volumes=())
+    common = msgspec.structs.replace(
+        spec,
+        node_name="",
+        scheduling_gates=(),
+        volumes=(),
+        active_deadline_seconds=None,
+        termination_grace_period_seconds=None,
+    )
     claims = claims_of(pod)
     key = _fingerprint((metadata.namespace, metadata.labels, controller, common, claims, gang, role, leads))
     shape = _shapes.get(key)
