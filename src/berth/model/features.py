@@ -17,7 +17,7 @@ def _since(minor: int | None, *gates: str) -> bool:
 
 
 def _called_for(*gates: str) -> bool:
-    """On unless a gate is set to false: an API server without the feature drops the fields that ask for it."""
+    """On unless a gate is set to false: a server without the feature drops the fields that ask for it."""
     return _since(OLDEST, *gates)
 
 
