@@ -1,7 +1,8 @@
 """What the core asks its driver to do."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum
 from typing import Literal
 
 from berth.framework.extender import Extender
@@ -41,13 +42,28 @@ class Report:
     changed: bool
 
 
+class Cause(Enum):
+    """Why pods are evicted."""
+
+    PRIORITY = "priority"
+    #: A queue takes back its guarantee.
+    GUARANTEE = "guarantee"
+    #: They fit elsewhere, and room is held there for their replacements.
+    MOVE = "move"
+    #: They were backfilled on an estimate, and have outlasted it.
+    OVERRUN = "overrun"
+
+
 @dataclass(slots=True)
 class Evict:
-    """Delete the victims, then answer with `EvictionEnded`."""
+    """Delete the victims, or for a move ask the Eviction API. Then answer with `EvictionEnded`."""
 
     preemptor: Pod
     node: str
     victims: Sequence[Pod]
+    cause: Cause = Cause.PRIORITY
+    #: For a move: by each victim's UID, the node where room is held for its replacement.
+    destinations: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(slots=True)

@@ -14,6 +14,13 @@ _CONCURRENCY = 32
 _LESSER_CONCURRENCY = 12
 # One write in this many goes to a lesser lane while urgent ones wait; every other one, once it is far behind.
 _TURN, _FAR_BEHIND = 32, 10_000
+# How often a write that the server answers with an error of its own is tried.
+_MAX_SERVER_ERRORS = 3
+
+
+def must_repeat(error: ApiError, failures: int) -> bool:
+    """A request that timed out may yet take effect, so only repeating it can settle the matter."""
+    return error.code in (0, 401, 429, 504) or (error.transient and failures < _MAX_SERVER_ERRORS)
 
 
 class Lane(IntEnum):

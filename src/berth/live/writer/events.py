@@ -30,6 +30,7 @@ class Topic:
 SCHEDULED = Topic("Normal", "Scheduled", "Binding")
 FAILED_SCHEDULING = Topic("Warning", "FailedScheduling", "Scheduling")
 PREEMPTED = Topic("Normal", "Preempted", "Preempting")
+MOVED = Topic("Normal", "Moved", "Moving")
 
 
 @dataclass(slots=True, eq=False)

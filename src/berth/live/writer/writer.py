@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from functools import partial
 
 import msgspec
@@ -20,34 +19,25 @@ from berth.engine.actions import (
     ShowGang,
     SkipDeleting,
 )
-from berth.engine.changes import BindFailed, Change, EvictionEnded, Prepared
+from berth.engine.changes import BindFailed, Change, Prepared
 from berth.live import logs
 from berth.live.client.requests import ApiError, Client
 from berth.live.client.watches import Watcher
 from berth.live.serving.metrics import Metrics
-from berth.live.writer.dispatcher import Dispatcher, Lane
-from berth.live.writer.events import FAILED_SCHEDULING, PREEMPTED, SCHEDULED, Recorder
+from berth.live.writer.dispatcher import Dispatcher, Lane, must_repeat
+from berth.live.writer.events import FAILED_SCHEDULING, SCHEDULED, Recorder
+from berth.live.writer.evictions import Evictor
 from berth.live.writer.extenders import Extenders
 from berth.live.writer.gang_status import GangStatusWriter
 from berth.live.writer.pause_pods import PausePods
 from berth.live.writer.preparation import Preparation, RefusedError
-from berth.live.writer.statuses import StatusWriter, is_gone, patch_status, pod_path, timestamp
+from berth.live.writer.statuses import StatusWriter, pod_path
 from berth.model import api
 from berth.model.base import ApiObject
 from berth.model.pod import Pod
 
 # Deciding further ahead than this would only make the decisions older by the time they are written.
 _MAX_OUTSTANDING, _BATCH = 256, 64
-# How often a write that the server answers with an error of its own is tried.
-_MAX_SERVER_ERRORS = 3
-
-
-@dataclass(slots=True)
-class _Eviction:
-    action: Evict
-    remaining: int
-    survivors: list[str] = field(default_factory=list)
-    cause: str = ""
 
 
 class Writer:
@@ -71,6 +61,7 @@ class Writer:
         self.pause_pods = PausePods(client, self.dispatcher, self._statuses, pause_image)
         self._gangs = GangStatusWriter(client, self.dispatcher)
         self._events = Recorder(client, self.dispatcher)
+        self._evictor = Evictor(client, self.dispatcher, self._events, deliver)
         self._full = False
         self._refusals = logs.Recurring("Binding failed")
 
@@ -98,9 +89,7 @@ class Writer:
                 if action.changed:
                     self._statuses.report(action)
             case Evict():
-                eviction = _Eviction(action, len(action.victims))
-                for victim in action.victims:
-                    self.dispatcher.submit(Lane.URGENT, partial(self._evict, eviction, victim))
+                self._evictor.evict(action)
             case ClearNomination(pod):
                 self._statuses.clear_nomination(pod)
             case ShowGang():
@@ -140,7 +129,7 @@ class Writer:
     async def _bound_despite(self, error: ApiError, action: Bind, failures: int) -> bool:
         """Raises to try again, with the room still kept, for as long as the outcome is unknown."""
         pod = action.pod
-        if _must_repeat(error, failures):
+        if must_repeat(error, failures):
             raise error
         try:
             stored = msgspec.json.decode(await self._client.request("GET", pod_path(pod)), type=api.Pod)
@@ -159,7 +148,7 @@ class Writer:
         try:
             await preparation.run()
         except (ApiError, RefusedError, msgspec.DecodeError) as error:
-            if isinstance(error, ApiError) and _must_repeat(error, failures):
+            if isinstance(error, ApiError) and must_repeat(error, failures):
                 raise
             await preparation.read_back()
             cause = f'running PreBind plugin "{preparation.plugin}": {error}'
@@ -177,38 +166,3 @@ class Writer:
             self._watchers[kind].once_past(version, partial(self._deliver_once_seen, others, outcome))
         else:
             self._deliver(outcome)
-
-    async def _evict(self, eviction: _Eviction, victim: Pod, failures: int) -> None:
-        preemptor, node = eviction.action.preemptor, victim.node_name or eviction.action.node
-        outranked = victim.shape.priority < preemptor.shape.priority
-        purpose = "accommodate a higher priority pod" if outranked else "give a queue its guarantee"
-        condition = {
-            "type": "DisruptionTarget",
-            "status": "True",
-            "reason": "PreemptionByScheduler",
-            "message": f"{preemptor.shape.scheduler_name}: preempting to {purpose}",
-            "lastTransitionTime": timestamp(),
-            "observedGeneration": victim.generation,
-        }
-        try:
-            await patch_status(self._client, victim, {"conditions": [condition]})
-            await self._client.request("DELETE", pod_path(victim), {"preconditions": {"uid": victim.uid}})
-        except ApiError as error:
-            if _must_repeat(error, failures):
-                raise
-            if not is_gone(error):
-                eviction.survivors.append(victim.uid)
-                eviction.cause = str(error)
-        else:
-            logs.info(2, "Preempted pod", preemptor=preemptor.key, victim=victim.key, node=node)
-            self._events.record(
-                PREEMPTED, victim, f"Preempted by pod {preemptor.uid} on node {node}", preemptor
-            )
-        eviction.remaining -= 1
-        if not eviction.remaining:
-            self._deliver(EvictionEnded(preemptor.uid, tuple(eviction.survivors), eviction.cause))
-
-
-def _must_repeat(error: ApiError, failures: int) -> bool:
-    """A request that timed out may yet take effect, so only repeating it can settle the matter."""
-    return error.code in (0, 401, 429, 504) or (error.transient and failures < _MAX_SERVER_ERRORS)
