@@ -6,7 +6,7 @@ from tests.support.mixed_history import MixedHistory
 
 
 # The further seeds have each found a fault.
-@pytest.mark.parametrize("seed", [*range(16), 18, 44, 92, 103, 119, 606])
+@pytest.mark.parametrize("seed", [*range(16), 18, 44, 92, 103, 119, 606, 950])
 def test_every_feature_together(seed):
     history = MixedHistory(seed)
     for _ in range(4):

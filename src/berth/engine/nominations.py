@@ -35,7 +35,7 @@ class Nominations:
         if evicted:
             preemptor = min(plan.assignments, key=lambda each: each.pod.placeholder)
             self._pending.pods[preemptor.pod.uid].evicting = True
-            actions.append(Evict(preemptor.pod, preemptor.host.name, evicted))
+            actions.append(Evict(preemptor.pod, preemptor.host.name, evicted, plan.cause))
         return actions
 
     def eviction_ended(self, ended: EvictionEnded, now: float) -> list[Action]:

@@ -55,7 +55,7 @@ class Bounds:
         violations, collateral, top = harm
         # A gang's other members may be elsewhere.
         gangs = set(filter(None, map(self._damage.gang_of, pods))) if collateral else ()
-        lowest = min([*[pod.shape.priority for pod in pods], *[gang.lowest_priority for gang in gangs]])
+        lowest = min([*map(policy.severity, pods), *[gang.least_severity for gang in gangs]])
         count, youth = max(count, collateral, 1), -max(pod.started for pod in pods)
         return Cost(violations, collateral, top, count * (lowest + PRIORITY_OFFSET), count, youth)
 
@@ -67,7 +67,7 @@ class Bounds:
     def _harm(self, pod: Pod) -> _Harm:
         gang = self._damage.gang_of(pod)
         collateral = len(gang.standing) if gang and gang.surplus[pod.shape.role] < 1 else 0
-        return self._damage.is_protected(pod), collateral, pod.shape.priority
+        return self._damage.is_protected(pod), collateral, self._damage.policy.severity(pod)
 
 
 def _places(

@@ -15,7 +15,7 @@ PRIORITY_OFFSET = 2**31
 
 
 class Cost(NamedTuple):
-    """Lower is better."""
+    """Lower is better. A policy may put another `severity` in the place of priority."""
 
     #: Victims beyond a disruption budget, or that ask to be spared.
     violations: float
@@ -36,7 +36,7 @@ class _Toll(NamedTuple):
     last_choices: int
     #: The top priority, and the youth of the oldest pod that has it.
     top: tuple[float, float]
-    priorities: int
+    priorities: float
     pods: int
 
 
@@ -56,8 +56,8 @@ class _Gang:
         return all(map(self._policy.may_evict, self.standing))
 
     @cached_property
-    def lowest_priority(self) -> int:
-        return min(pod.shape.priority for pod in self.standing)
+    def least_severity(self) -> float:
+        return min(map(self._policy.severity, self.standing))
 
     @cached_property
     def toll(self) -> _Toll:
@@ -132,7 +132,7 @@ def _toll(cluster: Cluster, policy: VictimPolicy, pods: Sequence[Pod]) -> _Toll:
     return _Toll(
         [budget.key for pod in guarded for budget in cluster.budgets.spent_by(pod)],
         sum(map(policy.is_last_choice, pods)),
-        max([(pod.shape.priority, -pod.started) for pod in pods]),
-        sum([pod.shape.priority + PRIORITY_OFFSET for pod in pods]),
+        max([(policy.severity(pod), -pod.started) for pod in pods]),
+        sum([policy.severity(pod) + PRIORITY_OFFSET for pod in pods]),
         len(pods),
     )

@@ -59,7 +59,7 @@ def _by_expendability(damage: Damage, pods: Sequence[Pod]) -> list[Pod]:
     policy = damage.policy
     pool = sorted(
         filter(policy.may_evict, pods),
-        key=lambda pod: (damage.leads(pod), pod.shape.priority, -pod.started, -pod.created),
+        key=lambda pod: (damage.leads(pod), *[-each for each in policy.importance(pod)], -pod.created),
     )
     dear = {*damage.beyond_surplus(pool), *filter(damage.leads, pool)}
     return sorted(pool, key=lambda p: (not policy.is_first_choice(p), damage.is_protected(p), p in dear))

@@ -25,10 +25,6 @@ class Candidate:
     places: int = 1
 
 
-def _importance(pod: Pod) -> tuple[int, float]:
-    return -pod.shape.priority, pod.started
-
-
 class DryRun:
     """Supposes every possible victim gone from some nodes, then brings back all that can stay."""
 
@@ -42,10 +38,10 @@ class DryRun:
         self._pods: list[Pod] = []
         self._protected: list[int] = []
         below, hosts, counts = policy.below, cluster.nodes.hosts, []
-        careful = cluster.budgets.by_key or cluster.gangs.placed or policy.is_selective
+        careful = cluster.budgets.by_key or cluster.gangs.placed or policy.is_selective or policy.shield
         for row in rows.tolist():
             lower = [each for each in hosts[row].pods.values() if each.shape.priority < below]
-            lower.sort(key=_importance)
+            lower.sort(key=policy.importance)
             lower = self._in_order_of_reprieve(lower) if careful else lower
             self._pods += lower
             counts.append(len(lower))
@@ -67,7 +63,7 @@ class DryRun:
         victims = self._victims().nonzero()[0]
         at, size = self._positions[victims], len(self._rows)
         pods = [self._pods[index] for index in victims.tolist()]
-        priorities = np.array([pod.shape.priority for pod in pods], np.float64)
+        priorities = np.array(list(map(self._damage.policy.severity, pods)), np.float64)
         top, earliest = np.full(size, -np.inf), np.full(size, np.inf)
         np.maximum.at(top, at, priorities)
         np.minimum.at(earliest, at, np.where(priorities == top[at], [pod.started for pod in pods], np.inf))

@@ -86,7 +86,7 @@ class Evictions:
         budgets = (budget for pod in pods for budget in cluster.budgets.spent_by(pod))
         overdraws = any(self._spent[budget.key] > budget.allowed for budget in budgets)
         violates = overdraws or any(map(self._policy.is_last_choice, pods))
-        top, started = min((-pod.shape.priority, pod.started) for pod in pods)
+        top, started = min((-self._policy.severity(pod), pod.started) for pod in pods)
         return leaving, not violates, not lot.is_dear, top, -len(pods), started
 
     def _remove(self, pods: Sequence[Pod]) -> dict[Pod, str]:

@@ -2,8 +2,11 @@
 
 import math
 from bisect import insort
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from berth.engine.placement.diagnosis import Diagnosis
 from berth.engine.placement.search import MAX_PLACEMENTS, Search
@@ -16,6 +19,7 @@ from berth.framework.plugin import PluginError
 from berth.model.pod import Pod
 from berth.state.assignments import Assignment
 from berth.state.columns import Ints
+from berth.state.nodes import NodeInfo
 
 #: A gang's members each look at as many nodes as a lone pod would, as long as that makes no more than this.
 _MAX_DRY_RUNS = 4096
@@ -45,6 +49,7 @@ class PlanBuilder:
         found = search.assign_best(pod) if search.need == 1 else search.assign_tightest(pod)
         if found is None:
             rows = Diagnosis().examine(search.plan(pod).named_filters, cluster, pod)
+            rows = self._policy.narrow(rows)
             query = self.query(pod, rows[cluster.nodes.lowest_priority[rows].argsort(kind="stable")])
             kind = query.plan.local_rules, pod.shape.priority
             if not (search.independent and kind in self._candidates):
@@ -53,11 +58,21 @@ class PlanBuilder:
         self.remaining -= found is not None
         return found
 
+    def assign_at(self, rows: Mapping[Pod, int], pod: Pod) -> Assignment | None:
+        """On the row that is laid down for it, if there is one."""
+        if pod not in rows:
+            return None
+        query = self.query(pod, np.array([rows[pod]]))
+        found = self._search.assign_at(pod, rows[pod])
+        return found or self.assign_among(query, Candidates(self._cluster).ranked(query))
+
     def query(self, pod: Pod, rows: Ints) -> Query:
         search, plan = self._search, self._search.plan(pod)
         # A selective policy is asked about every pod, which makes its dry runs dear.
         limits = None if self._policy.is_selective else plan.profile.preemption
         wanted = min(limits.candidates_among(len(rows)), _MAX_DRY_RUNS // search.need) if limits else 0
+        if self._policy.compares_all_nodes:
+            wanted = min(len(rows), _MAX_DRY_RUNS // (1 if search.independent else search.need))
         query = Query(pod, plan, self.evictions.damage(), rows, max(wanted, SMALLEST_BATCH), Diagnosis())
         query.floor, query.epoch = self._floor, self.evictions.epoch
         query.remaining = 1 if pod.shape.anti_affinity or pod.shape.ports else self.remaining
@@ -121,7 +136,9 @@ class PlanBuilder:
         """Where the policy refuses a node's victims, others there may do, at their own cost."""
         substitutes: list[Candidate] = []
         for candidate in ranked:
-            permitted = self._policy.permits(query.damage.completed(candidate.victims))
+            permitted = self._policy.permits(query.damage.completed(candidate.victims)) and (
+                not self._policy.rehouses or self._works(query, candidate.host, candidate.victims)
+            )
             if found := candidate if permitted else self._substitute(query, candidate):
                 insort(substitutes, found, key=query.rank)
             while substitutes and (
@@ -131,17 +148,22 @@ class PlanBuilder:
         yield from substitutes
 
     def _substitute(self, query: Query, candidate: Candidate) -> Candidate | None:
-        search, host, damage = self._search, candidate.host, query.damage
-
-        def fits_without(victims: list[Pod]) -> bool:
-            with self._cluster.trial():
-                for pod in damage.completed(victims):
-                    self._cluster.remove(pod.uid)
-                return search.evaluator.fits(query.pod, search.plan(query.pod), host.row)
-
+        host, damage = candidate.host, query.damage
         lacking = {name: n - host.free(name) for name, n in query.plan.takes if n > host.free(name)}
-        victims = self._cover.find(damage, list(host.pods.values()), lacking, fits_without)
+        victims = self._cover.find(
+            damage, list(host.pods.values()), lacking, partial(self._works, query, host)
+        )
         return replace(candidate, cost=damage.cost(victims), victims=victims, places=1) if victims else None
+
+    def _works(self, query: Query, host: NodeInfo, victims: list[Pod]) -> bool:
+        search, policy = self._search, self._policy
+        with self._cluster.trial():
+            for pod in query.damage.completed(victims):
+                self._cluster.remove(pod.uid)
+            if not policy.rehouses:
+                return search.evaluator.fits(query.pod, search.plan(query.pod), host.row)
+            placed = search.assign_at(query.pod, host.row)
+            return placed is not None and policy.rehouse([*self.evictions.victims, *victims]) is not None
 
     def _still_fits(self, assignments: Sequence[Assignment]) -> Callable[[list[Pod]], bool]:
         cluster, search = self._cluster, self._search

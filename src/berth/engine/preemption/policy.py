@@ -1,16 +1,26 @@
 """Who may be a victim. The search is the same for every policy."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
+from operator import attrgetter
 from typing import ClassVar
 
+from berth.engine.actions import Cause
 from berth.model.pod import Pod
 from berth.model.resources import Amounts
 from berth.quota.accounts import Totals
 from berth.quota.limits import excess
 from berth.quota.reclaim_policy import Losses, ReclaimPolicy
+from berth.state.assignments import Assignment
 from berth.state.charges import Charge
 from berth.state.cluster import Cluster
+from berth.state.columns import Ints
 from berth.state.nodes import NO_PODS
+
+#: Whether a pod is safe for now, whatever its priority. None where no pod can be.
+Shield = Callable[[Pod], bool] | None
+#: No severity is higher, as no priority is.
+MAX_SEVERITY = 2**31 - 1
+_PRIORITY: Callable[[Pod], float] = attrgetter("shape.priority")
 
 
 class VictimPolicy:
@@ -20,14 +30,34 @@ class VictimPolicy:
     is_selective: ClassVar[bool] = False
     #: A gang that would fall below its minimum loses all its members.
     takes_gangs_whole: ClassVar[bool] = True
+    #: It wants the best of all nodes, where kube-scheduler takes the best of a sample.
+    compares_all_nodes: ClassVar[bool] = False
+    #: Victims may go only if `rehouse` finds room for their replacements.
+    rehouses: ClassVar[bool] = False
 
-    def __init__(self, below: int, gang: str) -> None:
+    def __init__(self, below: int, gang: str, shield: Shield = None) -> None:
         self.below = below
+        self.shield = shield
+        #: What a victim counts as in the cost, where kube-scheduler has its priority.
+        self.severity = _PRIORITY
         self._gang = gang
+
+    def cause(self, victims: Sequence[Pod]) -> Cause:
+        return Cause.PRIORITY
+
+    def importance(self, pod: Pod) -> tuple[float, ...]:
+        """Of a node's possible victims, the lowest is the first to be let stay."""
+        return -self.severity(pod), pod.started
+
+    def narrow(self, rows: Ints) -> Ints:
+        """Without rows that are known to have no victims."""
+        return rows
 
     def may_evict(self, pod: Pod) -> bool:
         """Taken alone."""
-        return pod.shape.priority < self.below and not (self._gang and pod.shape.gang == self._gang)
+        if pod.shape.priority >= self.below or (self._gang and pod.shape.gang == self._gang):
+            return False
+        return not (self.shield and self.shield(pod))
 
     def permits(self, victims: Iterable[Pod]) -> bool:
         """Whether these placed pods may all go, on top of those that the trial has removed."""
@@ -52,20 +82,29 @@ class VictimPolicy:
         """Whether a member beyond the asker's minimum may evict too."""
         return True
 
+    def rehouse(self, victims: Sequence[Pod]) -> dict[Pod, Assignment] | None:
+        """With the asker placed and the victims gone: room for their replacements. Changes nothing."""
+        return {}
+
 
 class ByQuota(VictimPolicy):
     """For an asker in a queue: by priority within reach, and to take a guarantee back."""
 
     is_selective = True
 
-    def __init__(self, rules: ReclaimPolicy, gang: str, asked: Amounts) -> None:
-        super().__init__(NO_PODS if rules.entitled else rules.priority, gang)
+    def __init__(self, rules: ReclaimPolicy, gang: str, asked: Amounts, shield: Shield = None) -> None:
+        super().__init__(NO_PODS if rules.entitled else rules.priority, gang, shield)
         self._rules = rules
         # Once the askers are placed, they ask nothing more of quota.
         self._asked = tuple([(name, 0) for name, _ in asked])
 
+    def cause(self, victims: Sequence[Pod]) -> Cause:
+        rules = self._rules
+        outranks_all = all(pod.shape.priority < rules.priority for pod in victims)
+        return Cause.PRIORITY if outranks_all else Cause.GUARANTEE
+
     def may_evict(self, pod: Pod) -> bool:
-        return super().may_evict(pod) and self._rules.may_evict(pod)
+        return self._rules.may_evict(pod) and super().may_evict(pod)
 
     def bears(self, losses: Losses, victim: Pod) -> bool:
         return self._rules.bears(losses, victim)
@@ -98,6 +137,35 @@ class InTime(VictimPolicy):
 
     def may_evict(self, pod: Pod) -> bool:
         return super().may_evict(pod) and not pod.shape.belongs_to_node
+
+    def extends_to(self, pod: Pod) -> bool:
+        return False
+
+
+class Soonest(InTime):
+    """The pods whose last is expected to leave first. `time_left` is in seconds, and may be infinite."""
+
+    compares_all_nodes = True
+
+    def __init__(self, gang: str, time_left: Callable[[Pod], float]) -> None:
+        super().__init__(gang)
+        self.severity = lambda pod: min(max(time_left(pod), 0), MAX_SEVERITY)
+
+
+class Overrunning(VictimPolicy):
+    """For a reservation's holder: the pods that were let into its room on an estimate, and outlasted it."""
+
+    is_selective = True
+
+    def __init__(self, gang: str, uids: Set[str]) -> None:
+        super().__init__(NO_PODS, gang)
+        self._uids = uids
+
+    def cause(self, victims: Sequence[Pod]) -> Cause:
+        return Cause.OVERRUN
+
+    def may_evict(self, pod: Pod) -> bool:
+        return pod.uid in self._uids and super().may_evict(pod)
 
     def extends_to(self, pod: Pod) -> bool:
         return False

@@ -1,6 +1,6 @@
 """Decides whether a rejected unit may evict, and under which policy, and says what came of it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from itertools import islice
 from random import Random
@@ -13,7 +13,7 @@ from berth.engine.placement.holds import awaits_victims, uses_claims
 from berth.engine.placement.rejection import Rejection
 from berth.engine.preemption.candidates import NO_VICTIMS, NOT_HELPFUL, CandidateCache, Candidates, Query
 from berth.engine.preemption.dry_run import Candidate
-from berth.engine.preemption.policy import ByQuota, InTime, VictimPolicy
+from berth.engine.preemption.policy import ByQuota, InTime, Overrunning, Soonest, VictimPolicy
 from berth.engine.preemption.victim_search import PreemptionPlan, Shortlist, VictimSearch
 from berth.engine.reasons import Ineligible, NodeCounts, NoNodeFits
 from berth.model.pod import Pod
@@ -69,10 +69,20 @@ class Preemptor:
             _note(rejection, None if plan else dry_runs.summary(cluster))
         return plan
 
-    def reservation(self, attempt: Attempt) -> PreemptionPlan | None:
-        """Where the unit would go if the pods in its way left by themselves."""
+    def reservation(
+        self, attempt: Attempt, time_left: Callable[[Pod], float] | None = None
+    ) -> PreemptionPlan | None:
+        """Where the unit would go if the pods in its way left by themselves. With `time_left`, soonest."""
+        gang = attempt.unit.gang
+        return self._search(attempt, Soonest(gang, time_left) if time_left else InTime(gang))
+
+    def evict_overrun(self, attempt: Attempt, uids: Set[str]) -> PreemptionPlan | None:
+        """A plan whose victims are all among these pods."""
+        return self._search(attempt, Overrunning(attempt.unit.gang, uids))
+
+    def _search(self, attempt: Attempt, policy: VictimPolicy) -> PreemptionPlan | None:
         with attempt.trial():
-            return VictimSearch(attempt, InTime(attempt.unit.gang)).run()
+            return VictimSearch(attempt, policy).run()
 
     def _take_back(
         self, attempt: Attempt, rejection: Rejection, request: Request[T], now: float

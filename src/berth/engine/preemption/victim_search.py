@@ -1,10 +1,17 @@
 """The one search for victims: for any unit, under any policy, in every domain."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 
+import numpy as np
+
+from berth.engine.actions import Cause
 from berth.engine.placement.attempt import Attempt
+from berth.engine.placement.planner import admitted_by
+from berth.engine.placement.search import MAX_BACKTRACKED_MEMBERS
 from berth.engine.placement.topology import Domain
 from berth.engine.preemption.bounds import FREE, Bounds
 from berth.engine.preemption.candidates import Query
@@ -16,9 +23,12 @@ from berth.framework.plugin import PluginError
 from berth.model.pod import Pod
 from berth.state.assignments import Assignment
 from berth.state.columns import Ints
+from berth.state.selection import Selection
 
 #: Once this many members have been placed on trial, a domain is searched only if it could do less harm.
 MAX_PLACEMENTS_AMONG_EQUALS = 512
+#: How many pods one search may take off their nodes to look for a layout.
+_MAX_CLEARED = 1024
 
 #: Where a lone pod looks, in order, and how its candidates are ranked.
 Shortlist = tuple[Ints, Callable[[Query], Iterable[Candidate]]]
@@ -30,6 +40,9 @@ class PreemptionPlan:
 
     assignments: Sequence[Assignment]
     victims: Sequence[Pod]
+    cause: Cause = Cause.PRIORITY
+    #: For a move: the room for each victim's replacement.
+    replacements: Mapping[Pod, Assignment] = field(default_factory=dict)
 
 
 def _order(cost: Cost, domain: Domain) -> tuple[float, ...]:
@@ -52,7 +65,9 @@ class VictimSearch:
         self._policy = policy
         self._shortlist = shortlist
         self._error: PluginError | None = None
-        self._placements = 0
+        self._placements = self._cleared = 0
+        #: The last try placed some members, and then found no room for another.
+        self._got_stuck = False
 
     def run(self) -> PreemptionPlan | None:
         """Raises PluginError if a rule failed on some node, and no other would do."""
@@ -70,7 +85,11 @@ class VictimSearch:
                     best = _order(cost, domain), plan, domain
         if best is None and self._error:
             raise self._error
-        return self._with_surplus(*best[1:]) if best else None
+        if best is None:
+            return None
+        plan = self._with_surplus(*best[1:])
+        plan.cause = self._policy.cause(plan.victims)
+        return plan
 
     def _domains(self) -> list[tuple[tuple[float, ...], Domain]]:
         """Each with the least that it could cost, the cheapest first."""
@@ -83,21 +102,47 @@ class VictimSearch:
         return sorted(hopeful, key=lambda each: each[0])
 
     def _plans(self) -> Iterator[tuple[Cost, PreemptionPlan]]:
+        severity = self._policy.severity
         for backwards in (False, True) if len(self._search.kinds) > 1 else (False,):
             if plan := self._build(backwards, -math.inf):
                 yield (cost := self._cost(plan)), plan
                 # Once a victim of the top priority is unavoidable, more of those may mean fewer victims.
-                mixed = self._search.need > 1 and any(
-                    e.shape.priority < cost.top_priority for e in plan.victims
-                )
+                mixed = self._search.need > 1 and min(map(severity, plan.victims)) < cost.top_priority
                 if mixed and (plan := self._build(backwards, cost.top_priority)):
                     yield self._cost(plan), plan
                 return
+        if self._got_stuck and (rows := self._layout()) and (plan := self._build(False, -math.inf, rows)):
+            yield self._cost(plan), plan
+
+    def _layout(self) -> dict[Pod, int]:
+        """Where the members could go if every possible victim were gone, found by backtracking.
+
+        One member's cheapest node may leave none for another. Unlike that choice, this does not depend on
+        which victims there are, so no pod's arrival can bring a plan within reach.
+        """
+        cluster, search = self._cluster, self._search
+        if (search.independent and len(search.kinds) == 1) or search.need > MAX_BACKTRACKED_MEMBERS:
+            return {}
+        damage, nodes = Damage(cluster, self._policy), Selection(cluster)
+        inside = admitted_by(filter(None, [search.domain]), nodes, cluster.nodes.present)
+        inside = inside & (cluster.nodes.lowest_priority < self._policy.below)
+        usable = [admitted_by(search.plan(kind[0]).node_filters, nodes, inside) for kind in search.kinds]
+        rows = self._policy.narrow(np.flatnonzero(np.any(usable, axis=0)))
+        pods = (pod for row in rows.tolist() for pod in cluster.nodes.hosts[row].pods.values())
+        victims = list(islice(filter(self._policy.may_evict, pods), _MAX_CLEARED - self._cleared))
+        self._cleared += len(victims)
+        kept = {pod for pod, gang in damage.beyond_surplus(victims).items() if not gang.may_go_whole}
+        with cluster.trial():
+            for pod in [each for each in victims if each not in kept]:
+                cluster.remove(pod.uid)
+            return {each.pod: each.host.row for each in (victims and search.find({})) or ()}
 
     def _cost(self, plan: PreemptionPlan) -> Cost:
         return Damage(self._cluster, self._policy).cost(plan.victims) if self._attempt.unit.gang else FREE
 
-    def _build(self, backwards: bool, floor: float) -> PreemptionPlan | None:
+    def _build(
+        self, backwards: bool, floor: float, rows: Mapping[Pod, int] | None = None
+    ) -> PreemptionPlan | None:
         cluster, search = self._cluster, self._search
         builder = PlanBuilder(search, self._policy, floor)
         self._placements += search.need
@@ -106,7 +151,10 @@ class VictimSearch:
                 query = builder.query(search.kinds[0][0], self._shortlist[0])
                 found = list(filter(None, [builder.assign_among(query, self._shortlist[1](query))]))
             else:
-                found = search.in_turn(builder.assign, backwards)
+                found = search.in_turn(
+                    partial(builder.assign_at, rows) if rows else builder.assign, backwards
+                )
+            self._got_stuck = 0 < len(found) < search.need
             self._error = builder.error or self._error
             if len(found) < search.need or not builder.settle_overdraft():
                 return None
@@ -117,7 +165,16 @@ class VictimSearch:
                     cluster.unassign(each)
                 builder.spare_by_moving(found)
             victims = builder.evictions.victims
-            return PreemptionPlan(found, victims) if victims and not self._attempt.lacking() else None
+            if not victims or self._attempt.lacking():
+                return None
+            return self._rehoused(found, victims) if self._policy.rehouses else PreemptionPlan(found, victims)
+
+    def _rehoused(self, found: Sequence[Assignment], victims: Sequence[Pod]) -> PreemptionPlan | None:
+        """For assignments that have been taken back."""
+        for each in found:
+            self._cluster.assign(each)
+        rooms = self._policy.rehouse(victims)
+        return None if rooms is None else PreemptionPlan(found, victims, replacements=rooms)
 
     def _with_surplus(self, plan: PreemptionPlan, domain: Domain) -> PreemptionPlan:
         """The other members would preempt next, and then take room that others had evicted for meanwhile."""
