@@ -4,6 +4,7 @@ import copy
 
 import msgspec
 
+from berth.config.preset import with_policy
 from berth.config.schema import Configuration
 from berth.config.settings import settings_from
 from berth.dialects.coscheduling import FINISHED_MEMBERS, POD_GROUPS
@@ -13,6 +14,7 @@ from berth.engine.actions import Bind, Evict, Fail, Prepare, Report, ShowDemand
 from berth.engine.changes import Deleted, EvictionEnded, QueuesConfigured, Updated
 from berth.engine.scheduler import Scheduler
 from berth.engine.timing import Timing
+from berth.framework.policy import Policy
 from berth.model.documents import convert_strictly
 from berth.model.kinds import KINDS
 from berth.model.pod import Pod
@@ -32,9 +34,10 @@ def decode(manifest):
 
 
 class Core:
-    def __init__(self, *objects, seed=0, queues=None, **config):
-        profiles = settings_from(convert_strictly(config, Configuration)).profiles
-        self.use(Scheduler(profiles, Timing(), seed, ledger=Ledger(["kube-system"]) if queues else None))
+    def __init__(self, *objects, seed=0, queues=None, policy=Policy(), timing=Timing(), **config):
+        profiles = with_policy(settings_from(convert_strictly(config, Configuration)), policy).profiles
+        ledger = Ledger(["kube-system"]) if queues else None
+        self.use(Scheduler(profiles, timing, seed, ledger=ledger, policy=policy))
         self.now = 1000.0
         self.attempts = 0
         #: The last version given of each object, by kind and name.

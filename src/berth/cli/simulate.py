@@ -24,11 +24,13 @@ import msgspec
 from berth.cli import inputs
 from berth.cli.progress import progress
 from berth.cli.terminal import note
+from berth.config.preset import with_policy
 from berth.config.schema import KIND
 from berth.model import api
 from berth.model.base import InputError, at
 from berth.model.documents import read_file, suggestion
 from berth.model.gangs import TOPOLOGY_PREFERRED, TOPOLOGY_REQUIRED
+from berth.model.lifetime import BOUND_ESTIMATE, EXPECTED_RUNTIME, MOVABLE
 from berth.model.words import counted, listed
 from berth.quota.survey import unsigned_warning
 from berth.simulate import nodes
@@ -39,7 +41,15 @@ from berth.simulate.simulation import Outcome, Setup
 from berth.simulate.times import ARRIVES_AFTER, RUNS_FOR, times_in
 
 _PODS_WAIT = 1
-_ANNOTATIONS = (ARRIVES_AFTER, RUNS_FOR, TOPOLOGY_REQUIRED, TOPOLOGY_PREFERRED)
+_ANNOTATIONS = (
+    ARRIVES_AFTER,
+    RUNS_FOR,
+    EXPECTED_RUNTIME,
+    MOVABLE,
+    BOUND_ESTIMATE,
+    TOPOLOGY_REQUIRED,
+    TOPOLOGY_PREFERRED,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -120,7 +130,8 @@ def _compared(setup: Setup, args: argparse.Namespace) -> dict[str, Setup]:
         other = dataclasses.replace(setup, queues=inputs.queues_at(args.compare))
     elif kinds == [KIND]:
         name = args.config or "default"
-        other = dataclasses.replace(setup, settings=inputs.settings_in(args.compare, args.scheduler_name))
+        settings = with_policy(inputs.settings_in(args.compare, args.scheduler_name), setup.settings.policy)
+        other = dataclasses.replace(setup, settings=settings)
     else:
         raise InputError(f"{args.compare}: expected one {KIND}, or a queue file")
     return {str(name): setup, f"{args.compare}{' again' * (name == args.compare)}": other}

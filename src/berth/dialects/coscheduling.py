@@ -4,6 +4,7 @@ from berth.model import api
 from berth.model.base import ApiObject, Metadata, Wire
 from berth.model.gangs import TOPOLOGY_PREFERRED, TOPOLOGY_REQUIRED, GangDefinition, GangSpec, Headcount
 from berth.model.kinds import Kind
+from berth.model.lifetime import expected_runtime
 from berth.model.resources import amounts_of
 
 LABEL = "scheduling.x-k8s.io/pod-group"
@@ -33,6 +34,7 @@ class PodGroup(GangDefinition):
             required_topology=self.metadata.annotations.get(TOPOLOGY_REQUIRED, ""),
             preferred_topology=self.metadata.annotations.get(TOPOLOGY_PREFERRED, ""),
             timeout=self.spec.schedule_timeout_seconds,
+            estimate=expected_runtime(self.metadata),
         )
 
     def status_for(self, pods: Headcount, trust_own: bool) -> dict[str, object] | None:

@@ -24,6 +24,7 @@ from berth.engine.queue.pending import Pending
 from berth.engine.queue.probes import Probes
 from berth.engine.queue.wakeups import Wakeups
 from berth.engine.timing import Timing
+from berth.framework.policy import Policy
 from berth.framework.profile import Profile
 from berth.model.base import ApiObject
 from berth.quota.admission import Admission
@@ -57,6 +58,7 @@ class Scheduler:
         seed: int,
         stopwatch: Callable[[], float] = float,
         ledger: Ledger | None = None,
+        policy: Policy = Policy(),
     ) -> None:
         configured = {profile.name: profile for profile in profiles}
         current, random = dict(configured), Random(seed)

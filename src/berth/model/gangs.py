@@ -1,5 +1,6 @@
 """Berth's own idea of a gang, whichever format defines it."""
 
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
@@ -28,6 +29,8 @@ class GangSpec(Value):
     timeout: float | None = None
     #: If there are any, the gang is whole only with the minimum of each.
     roles: tuple[Role, ...] = ()
+    #: Seconds for which a member with no estimate of its own is expected to run.
+    estimate: float = math.inf
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """A pod as the scheduler keeps it."""
 
 import math
+from datetime import datetime
 from typing import Self
 
 from msgspec import Struct
 
 from berth.model import api
+from berth.model.lifetime import MOVABLE, OPEN_ENDED, Lifetime
 from berth.model.shape import Shape, shape_of
 
 
@@ -29,6 +31,12 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
     unscheduled: api.Condition | None
     #: It exists only in memory, and keeps room for a member of its gang.
     placeholder: bool = False
+    lifetime: Lifetime = OPEN_ENDED
+    #: Its `startTime`, or else the time of its binding; and when its grace period ends, if it is terminating.
+    began: float = math.inf
+    deleted: float = math.inf
+    #: It has a controller, and says that it may be evicted if it fits elsewhere.
+    movable: bool = False
 
     @classmethod
     def of(cls, pod: api.Pod, gang: str = "", role: str = "", leads: bool = False) -> Self:
@@ -36,6 +44,7 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
         terminating = metadata.deletion_timestamp is not None
         scheduled = status.condition("PodScheduled")
         disruption = status.condition("DisruptionTarget") if terminating else None
+        bound = scheduled.last_transition_time if scheduled and scheduled.status == "True" else None
         return cls(
             uid=metadata.uid,
             namespace=metadata.namespace,
@@ -46,14 +55,24 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
             phase=status.phase,
             generation=metadata.generation,
             gates=tuple([gate.name for gate in spec.scheduling_gates]),
-            created=metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else math.inf,
-            started=status.start_time.timestamp() if status.start_time else math.inf,
+            created=_seconds(metadata.creation_timestamp),
+            started=_seconds(status.start_time),
             terminating=terminating,
             preempted=disruption is not None
             and (disruption.status, disruption.reason) == ("True", "PreemptionByScheduler"),
             unscheduled=scheduled if scheduled and scheduled.status == "False" else None,
+            lifetime=Lifetime.of(
+                metadata, spec.active_deadline_seconds, spec.termination_grace_period_seconds
+            ),
+            began=_seconds(status.start_time or bound),
+            deleted=_seconds(metadata.deletion_timestamp),
+            movable=metadata.annotations.get(MOVABLE) == "true" and metadata.controller is not None,
         )
 
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+
+def _seconds(time: datetime | None) -> float:
+    return time.timestamp() if time else math.inf

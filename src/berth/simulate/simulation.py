@@ -81,6 +81,7 @@ class Simulation:
             self._timing,
             setup.seed,
             ledger=self.ledger,
+            policy=setup.settings.policy,
         )
         self.view, self.cluster = self.scheduler.view, self.scheduler.view.cluster
         self._translator = Translator(self.scheduler)
