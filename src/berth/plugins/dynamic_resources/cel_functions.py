@@ -1,66 +1,134 @@
-"""The functions that Kubernetes adds to CEL for device selectors.
+"""The functions that Kubernetes adds to CEL for device selectors, and those that `cel_rewriting` calls."""
 
-The library takes no opaque types from Python, so a quantity or a version is a map of one entry. Its
-text is canonical, which makes CEL's own `==` right.
-"""
-
+import operator
 import re
-from collections.abc import Callable
-from fractions import Fraction
-from typing import Any
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from functools import cache, partial, reduce
+from itertools import count, islice
+from typing import Any, NamedTuple
 
 import cel_expr_python.cel as cel
 
 from berth.model.base import InputError
-from berth.model.quantity import Quantity, parse_quantity
+from berth.plugins.dynamic_resources import cel_network as net
+from berth.plugins.dynamic_resources import cel_values as values
+from berth.plugins.dynamic_resources.cel_formats import FORMATS
 
-Boxed = dict[str, str]
-
-_NUMBER = r"(0|[1-9][0-9]*)"
-_IDENTIFIERS = r"[0-9A-Za-z-]+(?:\.[0-9A-Za-z-]+)*"
-_SEMVER = re.compile(rf"{_NUMBER}\.{_NUMBER}\.{_NUMBER}(?:-({_IDENTIFIERS}))?(?:\+{_IDENTIFIERS})?")
-
-
-def quantity(text: Quantity) -> Boxed:
-    return {"quantity": str(parse_quantity(text))}
+_BOOL, _INT, _STRING, _BYTES = cel.Type.BOOL, cel.Type.INT, cel.Type.STRING, cel.Type.BYTES
+_BOX, _LIST = cel.Type.Map(_STRING, cel.Type.DYN), cel.Type.List(cel.Type.DYN)
+#: Nothing matches a parameter that is declared dyn, so such a function is declared for each of these.
+_ANY = (_BOOL, _INT, cel.Type.UINT, cel.Type.DOUBLE, _STRING, _BYTES, cel.Type.DURATION, cel.Type.TIMESTAMP,
+        _BOX, _LIST)  # fmt: skip
 
 
-def semver(text: str, normalize: bool = False) -> Boxed:
-    if normalize and (loose := re.fullmatch(r"v?([0-9]+)(?:\.([0-9]+))?(?:\.([0-9]+)(.*))?", text)):
-        text = ".".join(str(int(part or 0)) for part in loose.groups()[:3]) + (loose[4] or "")
-    if not _SEMVER.fullmatch(text):
-        raise InputError(f"{text!r} is not a semantic version")
-    return {"semver": text.partition("+")[0]}
+class _Function(NamedTuple):
+    #: With a leading dot, it is a method of its first parameter.
+    name: str
+    parameters: list[cel.Type]
+    result: cel.Type
+    call: Callable[..., Any]
 
 
-def _amount(value: Boxed | int) -> Fraction:
-    if isinstance(value, dict) and "quantity" not in value:
-        raise InputError("no such overload: a quantity is needed")
-    return Fraction(value["quantity"] if isinstance(value, dict) else value)
+def declarations() -> list[cel.FunctionDecl]:
+    overloads: dict[str, list[cel.Overload]] = {}
+    libraries = (_quantities, _versions, _lists, _patterns, _urls, _addresses, _formats)
+    for name, parameters, result, call in (each for library in libraries for each in library()):
+        known = overloads.setdefault(name.lstrip("."), [])
+        known.append(cel.Overload(f"berth{name}{len(known)}", result, parameters, name.startswith("."), call))
+    return [cel.FunctionDecl(name, each) for name, each in overloads.items()]
 
 
-def _version(value: Boxed) -> tuple[int, int, int, bool, list[tuple[bool, int, str]]]:
-    """In order of precedence: a release follows its pre-releases, and words follow numbers."""
-    parts = _SEMVER.fullmatch(value.get("semver", ""))
-    if parts is None:
-        raise InputError("no such overload: a version is needed")
-    early = [
-        (False, int(each), "") if each.isdecimal() else (True, 0, each)
-        for each in (parts[4] or "").split(".")
-    ]
-    return int(parts[1]), int(parts[2]), int(parts[3]), parts[4] is None, early
+def _quantities() -> Iterator[_Function]:
+    amount, compare = values.amount, values.compare
+    yield _Function("quantity", [_STRING], _BOX, values.quantity)
+    yield _Function("isQuantity", [_STRING], _BOOL, _succeeds(values.quantity))
+    yield _Function("sign", [_BOX], _INT, lambda a: compare(a, values.quantity(0)))
+    yield _Function(".isInteger", [_BOX], _BOOL, _succeeds(values.as_integer))
+    yield _Function(".asInteger", [_BOX], _INT, values.as_integer)
+    yield _Function(".asApproximateFloat", [_BOX], cel.Type.DOUBLE, lambda a: float(amount(a)))
+    for operand in (_BOX, _INT):
+        yield _Function(".add", [_BOX, operand], _BOX, lambda a, b: {"quantity": str(amount(a) + amount(b))})
+        yield _Function(".sub", [_BOX, operand], _BOX, lambda a, b: {"quantity": str(amount(a) - amount(b))})
+    # These serve versions too.
+    yield _Function(".compareTo", [_BOX, _BOX], _INT, compare)
+    yield _Function(".isGreaterThan", [_BOX, _BOX], _BOOL, lambda a, b: compare(a, b) > 0)
+    yield _Function(".isLessThan", [_BOX, _BOX], _BOOL, lambda a, b: compare(a, b) < 0)
 
 
-def _compare(a: Boxed, b: Boxed) -> int:
-    if "semver" in a:
-        return (_version(a) > _version(b)) - (_version(a) < _version(b))
-    return (_amount(a) > _amount(b)) - (_amount(a) < _amount(b))
+def _versions() -> Iterator[_Function]:
+    for parameters in ([_STRING], [_STRING, _BOOL]):
+        yield _Function("semver", parameters, _BOX, values.semver)
+        yield _Function("isSemver", parameters, _BOOL, _succeeds(values.semver))
+    yield _Function(".major", [_BOX], _INT, lambda a: values.version(a)[0])
+    yield _Function(".minor", [_BOX], _INT, lambda a: values.version(a)[1])
+    yield _Function(".patch", [_BOX], _INT, lambda a: values.version(a)[2])
 
 
-def _as_integer(value: Boxed) -> int:
-    if _amount(value).denominator != 1 or not -(2**63) <= _amount(value) < 2**63:
-        raise InputError("cannot convert value to integer")
-    return int(_amount(value))
+def _lists() -> Iterator[_Function]:
+    yield _Function(".isSorted", [_LIST], _BOOL, lambda a: a == sorted(a))
+    yield _Function(".total", [_LIST], _LIST, lambda a: [_total(a)])
+    yield _Function(".merged", [_LIST], cel.Type.Map(cel.Type.DYN, cel.Type.DYN), _merged)
+    yield _Function(".firstPosition", [_STRING, _STRING], _INT, str.find)
+    yield _Function(".lastPosition", [_STRING, _STRING], _INT, str.rfind)
+    for item in _ANY:
+        yield _Function(".firstPosition", [_LIST, item], _INT, lambda a, b: min(_places(a, b), default=-1))
+        yield _Function(".lastPosition", [_LIST, item], _INT, lambda a, b: max(_places(a, b), default=-1))
+        for target in _ANY:
+            yield _Function(".includes", [target, item], _BOOL, _includes)
+
+
+def _patterns() -> Iterator[_Function]:
+    yield _Function(".find", [_STRING, _STRING], _STRING, lambda a, b: "".join(_find_all(a, b, 1)))
+    yield _Function(".findAll", [_STRING, _STRING], _LIST, _find_all)
+    yield _Function(".findAll", [_STRING, _STRING, _INT], _LIST, _find_all)
+
+
+def _urls() -> Iterator[_Function]:
+    yield _Function("url", [_STRING], _BOX, net.url)
+    yield _Function("isURL", [_STRING], _BOOL, _succeeds(net.request_uri))
+    yield _Function(".getScheme", [_BOX], _STRING, operator.itemgetter("scheme"))
+    yield _Function(".getHost", [_BOX], _STRING, operator.itemgetter("host"))
+    yield _Function(".getHostname", [_BOX], _STRING, lambda a: net.host_and_port(a)[0])
+    yield _Function(".getPort", [_BOX], _STRING, lambda a: net.host_and_port(a)[1])
+    yield _Function(".getEscapedPath", [_BOX], _STRING, operator.itemgetter("path"))
+    yield _Function(".getQuery", [_BOX], _BOX, net.query)
+
+
+def _addresses() -> Iterator[_Function]:
+    address, network = net.address, net.network
+    yield _Function("ip", [_STRING], _BYTES, net.ip)
+    yield _Function("isIP", [_STRING], _BOOL, _succeeds(net.ip))
+    yield _Function("ip.isCanonical", [_STRING], _BOOL, lambda a: str(address(a)) == a)
+    yield _Function(".family", [_BYTES], _INT, lambda a: address(a).version)
+    yield _Function(".isUnspecified", [_BYTES], _BOOL, lambda a: address(a).is_unspecified)
+    yield _Function(".isLoopback", [_BYTES], _BOOL, lambda a: address(a).is_loopback)
+    yield _Function(".isLinkLocalUnicast", [_BYTES], _BOOL, lambda a: address(a).is_link_local)
+    yield _Function(".isLinkLocalMulticast", [_BYTES], _BOOL, net.is_link_local_multicast)
+    yield _Function(".isGlobalUnicast", [_BYTES], _BOOL, net.is_global_unicast)
+    yield _Function("cidr", [_STRING], _BYTES, net.cidr)
+    yield _Function("isCIDR", [_STRING], _BOOL, _succeeds(net.cidr))
+    yield _Function(".ip", [_BYTES], _BYTES, lambda a: bytes(a.partition(b"/")[0]))
+    yield _Function(".prefixLength", [_BYTES], _INT, lambda a: network(a).prefixlen)
+    yield _Function(".masked", [_BYTES], _BYTES, lambda a: str(network(a)).encode())
+    for other in (_STRING, _BYTES):
+        yield _Function(".containsIP", [_BYTES, other], _BOOL, lambda a, b: address(b) in network(a))
+        yield _Function(".containsCIDR", [_BYTES, other], _BOOL, net.contains_network)
+
+
+def _formats() -> Iterator[_Function]:
+    """An optional is returned as a map that may have a `value`."""
+    for name in FORMATS:
+        yield _Function(f"format.{name}", [], _BOX, partial(dict, format=name))
+    yield _Function(
+        "format.named", [_STRING], _BOX, lambda a: {"value": {"format": a}} if a in FORMATS else {}
+    )
+    yield _Function(".validate", [_BOX, _STRING], _BOX, _validate)
+
+
+def _validate(named: values.Boxed, text: str) -> dict[str, list[str]]:
+    faults = FORMATS[named["format"]](text)
+    return {"value": faults} if faults else {}
 
 
 def _succeeds(function: Callable[..., object]) -> Callable[..., bool]:
@@ -74,40 +142,43 @@ def _succeeds(function: Callable[..., object]) -> Callable[..., bool]:
     return test
 
 
-def declarations() -> list[cel.FunctionDecl]:
-    kind = cel.Type
-    box, items = kind.Map(kind.STRING, kind.DYN), kind.List(kind.DYN)
-    overloads: dict[str, list[cel.Overload]] = {}
+def _places(items: list[object], wanted: object) -> list[int]:
+    """Unlike in Python, true is not 1."""
+    is_bool = isinstance(wanted, bool)
+    return [place for place, item in enumerate(items) if item == wanted and isinstance(item, bool) == is_bool]
 
-    def declare(
-        name: str, result: cel.Type, parameters: list[cel.Type], function: Callable[..., Any]
-    ) -> None:
-        """A name with a leading dot is a method of its first parameter."""
-        known = overloads.setdefault(name.lstrip("."), [])
-        known.append(
-            cel.Overload(f"berth{name}{len(known)}", result, parameters, name.startswith("."), function)
-        )
 
-    declare("quantity", box, [kind.STRING], quantity)
-    declare("isQuantity", kind.BOOL, [kind.STRING], _succeeds(quantity))
-    declare("sign", kind.INT, [box], lambda a: _compare(a, quantity(0)))
-    declare(".isInteger", kind.BOOL, [box], _succeeds(_as_integer))
-    declare(".asInteger", kind.INT, [box], _as_integer)
-    declare(".asApproximateFloat", kind.DOUBLE, [box], lambda a: float(_amount(a)))
-    for operand in (box, kind.INT):
-        declare(".add", box, [box, operand], lambda a, b: {"quantity": str(_amount(a) + _amount(b))})
-        declare(".sub", box, [box, operand], lambda a, b: {"quantity": str(_amount(a) - _amount(b))})
-    for parameters in ([kind.STRING], [kind.STRING, kind.BOOL]):
-        declare("semver", box, parameters, semver)
-        declare("isSemver", kind.BOOL, parameters, _succeeds(semver))
-    declare(".major", kind.INT, [box], lambda a: _version(a)[0])
-    declare(".minor", kind.INT, [box], lambda a: _version(a)[1])
-    declare(".patch", kind.INT, [box], lambda a: _version(a)[2])
-    declare(".compareTo", kind.INT, [box, box], _compare)
-    declare(".isGreaterThan", kind.BOOL, [box, box], lambda a, b: _compare(a, b) > 0)
-    declare(".isLessThan", kind.BOOL, [box, box], lambda a, b: _compare(a, b) < 0)
-    declare(".isSorted", kind.BOOL, [items], lambda a: a == sorted(a))
-    declare(".sum", kind.DYN, [items], sum)
-    declare(".min", kind.DYN, [items], min)
-    declare(".max", kind.DYN, [items], max)
-    return [cel.FunctionDecl(name, each) for name, each in overloads.items()]
+def _includes(target: object, wanted: object) -> bool:
+    return bool(_places(target if isinstance(target, list) else [target], wanted))
+
+
+def _total(items: list[list[Any]]) -> dict[str, object]:
+    """Each item comes with whether it is unsigned."""
+    total = reduce(operator.add, [item for item, _ in items] or [0])
+    if isinstance(total, timedelta):
+        return {"seconds": f"{total.total_seconds():f}s"}
+    return {"number": total, "unsigned": any(unsigned for _, unsigned in items)}
+
+
+def _merged(maps: list[dict[object, object]]) -> dict[object, object]:
+    merged = {key: value for each in maps for key, value in each.items()}
+    if len(merged) < sum(map(len, maps)):
+        raise InputError("insert failed: a key already exists")
+    return merged
+
+
+def _find_all(text: str, pattern: str, most: int = -1) -> list[str]:
+    """With the CEL library's RE2, which has Go's syntax and, unlike Python's engine, takes linear time."""
+    start, end = islice((mark for mark in map(chr, count(0xE000)) if mark not in text), 2)
+    marked = _replace().eval(data={"text": text, "pattern": pattern, "marked": rf"{start}\0{end}"})
+    if marked.type() == cel.Type.ERROR:
+        raise InputError(f"Illegal regex: {marked.value()}")
+    found = re.findall(f"{start}([^{end}]*){end}", marked.value())
+    return found if most < 0 else found[:most]
+
+
+@cache
+def _replace() -> cel.Expression:
+    config = cel.NewEnvConfigFromYaml("extensions: [{name: optional}, {name: regex}]")
+    environment = cel.NewEnv(config=config, variables=dict.fromkeys(("text", "pattern", "marked"), _STRING))
+    return environment.compile("regex.replace(text, pattern, marked)")

@@ -9,7 +9,8 @@ import cel_expr_python.cel as cel
 from berth.framework.plugin import PluginError
 from berth.model.base import InputError
 from berth.model.devices import Attribute
-from berth.plugins.dynamic_resources import cel_functions
+from berth.plugins.dynamic_resources import cel_functions, cel_values
+from berth.plugins.dynamic_resources.cel_rewriting import rewritten
 from berth.state.inventory import Traits
 
 _MAX_LENGTH = 10 * 1024
@@ -37,7 +38,7 @@ class Selector:
         if len(expression.encode()) <= _MAX_LENGTH:
             try:
                 # Unchecked, since this library's checker refuses `1 < 1.5`, which Kubernetes allows.
-                self._program = _environment().compile(expression, disable_check=True)
+                self._program = _environment().compile(rewritten(expression), disable_check=True)
             except RuntimeError as error:
                 self._program = str(error).splitlines()[0]
 
@@ -55,7 +56,7 @@ class Selector:
         try:
             attributes = _by_domain({name: _value(each) for name, each in device.attributes.items()})
             capacity = _by_domain(
-                {name: cel_functions.quantity(each.value) for name, each in device.capacity.items()}
+                {name: cel_values.quantity(each.value) for name, each in device.capacity.items()}
             )
             variables = {"driver": device.driver, "attributes": attributes, "capacity": capacity}
             while True:
@@ -80,7 +81,7 @@ compiled = lru_cache(maxsize=1024)(Selector)
 
 def _value(attribute: Attribute) -> object:
     if attribute.version is not None:
-        return cel_functions.semver(attribute.version)
+        return cel_values.semver(attribute.version)
     return next(
         (each for each in (attribute.int_, attribute.bool_, attribute.string) if each is not None), None
     )
