@@ -19,6 +19,8 @@ class Bind:
     attempts: int
     #: When the pod first became ready to schedule.
     queued_at: float
+    #: For the API server to add to the pod's own.
+    annotations: Mapping[str, str] | None = None
 
 
 @dataclass(slots=True)

@@ -95,7 +95,7 @@ class Probes:
             return diagnosis.hints
         asked = cluster.nodes.present.nonzero()[0] if rows is None else np.array(sorted(rows), np.int64)
         present = asked[cluster.nodes.present[asked]]
-        admitting, resolvable = diagnosis.survey(filters, cluster, pod, present, as_stranger=True)
+        admitting, resolvable = diagnosis.survey(filters, cluster, pod, present, as_stranger=alike.nominated)
         pods = (each.pod for each in alike.entries) if diagnosis.remedies else ()
         if len(admitting) or (plan.profile.deallocates_claims and any(map(diagnosis.remedy_for, pods))):
             return None

@@ -111,7 +111,7 @@ class Writer:
         pod, began = action.pod, time.perf_counter()
         await self._statuses.settled(pod.uid)
         binding = {
-            "metadata": {"name": pod.name, "uid": pod.uid},
+            "metadata": {"name": pod.name, "uid": pod.uid, "annotations": action.annotations},
             "target": {"kind": "Node", "name": action.node},
         }
         try:
