@@ -8,6 +8,7 @@ from functools import partial
 from berth.model import api
 from berth.model.base import ApiObject
 from berth.model.devices import DeviceClass, ResourceClaim
+from berth.model.features import Features
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.selectors import Labels
@@ -23,6 +24,7 @@ from berth.state.gangs import GangLedger
 from berth.state.nodes import NodeInfo, NodeTable
 from berth.state.steps import BindVolume, CreateClaim, ReserveClaim, SelectNode, Step
 from berth.state.storage import Storage
+from berth.state.timeline import Timeline
 
 
 class Trial:
@@ -39,6 +41,7 @@ class Trial:
 class Cluster:
     def __init__(self, quota: QuotaBook | None = None) -> None:
         self.quota = quota
+        self.features = Features()
         self.nodes = NodeTable()
         self.namespaces: dict[str, Labels] = {}
         self.census = Census(self.namespaces)
@@ -46,6 +49,7 @@ class Cluster:
         self.budgets = Budgets(self.namespaces)
         self.gangs = GangLedger()
         self.storage = Storage()
+        self.timeline = Timeline()
         self.devices = Devices(self._stock_changed)
         #: Rises when the stock of devices that several nodes share changes.
         self.shared_devices_version = 0
@@ -73,6 +77,12 @@ class Cluster:
         self._trial: Trial | None = None
         #: Nothing is ever written for a placeholder, so its devices stay assumed for as long as it is placed.
         self._placeholder_steps: dict[str, Sequence[Step]] = {}
+
+    def set_features(self, features: Features) -> None:
+        if features != self.features:
+            self.features = features
+            # Every waiting pod listens for new nodes, and under other rules each node is as good as new.
+            self._revise(EventType.NODE_ADDED)
 
     def update(self, changed: ApiObject) -> None:
         """Take in any object but a pod."""
@@ -273,7 +283,7 @@ class Cluster:
 
     def _swap(self, host: NodeInfo, old: Pod, new: Pod) -> None:
         host.pods[new.uid] = new
-        if new.started != old.started:
+        if (new.started, new.began, new.movable) != (old.started, old.began, old.movable):
             self.nodes.touch(host)
         if new.shape.gang:
             self.gangs.count(new, 1)
