@@ -1,5 +1,6 @@
 """Pods, nodes and their neighbours, as the API server sends them."""
 
+import re
 from datetime import datetime
 
 from msgspec import field
@@ -12,6 +13,7 @@ ResourceList = dict[str, Quantity]
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 class Expression(Wire):
@@ -95,7 +97,21 @@ class Toleration(Wire):
     def tolerates(self, taint: Taint) -> bool:
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
             return False
+        if self.compares:
+            bound, value = int64(self.value), int64(taint.value)
+            if bound is None or value is None:
+                return False
+            return value > bound if self.operator == "Gt" else value < bound
         return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value)
+
+    @property
+    def compares(self) -> bool:
+        return self.operator in ("Gt", "Lt")
+
+
+def int64(text: str) -> int | None:
+    """None unless it is written in the one way that Gt and Lt tolerations allow."""
+    return int(text) if _WHOLE_NUMBER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
 
 
 class Resources(Wire):
@@ -110,12 +126,22 @@ class ContainerPort(Wire):
     protocol: str = ""
 
 
+class RestartRule(Wire):
+    action: str = ""
+
+
+class VolumeMount(Wire):
+    bind_mount_options: tuple[str, ...] = ()
+
+
 class Container(Wire):
     name: str = ""
     image: str = ""
     resources: Resources = Resources()
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
+    volume_mounts: tuple[VolumeMount, ...] = ()
 
     @property
     def is_sidecar(self) -> bool:
@@ -140,10 +166,15 @@ class EphemeralSource(Wire):
     volume_claim_template: dict[str, object] = {}
 
 
+class ImageSource(Wire):
+    reference: str = ""
+
+
 class Volume(DiskSources):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
+    image: ImageSource | None = None
 
 
 class PodClaim(Wire):
@@ -166,6 +197,7 @@ class PodSpec(Wire):
     active_deadline_seconds: int | None = None
     termination_grace_period_seconds: int | None = None
     host_network: bool = False
+    host_users: bool | None = None
     node_selector: dict[str, str] = {}
     affinity: Affinity = Affinity()
     tolerations: tuple[Toleration, ...] = ()
@@ -199,6 +231,8 @@ class PodStatus(Wire):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resources: Resources | None = None
+    allocated_resources: ResourceList = {}
     resource_claim_statuses: tuple[PodClaim, ...] = ()
     extended_resource_claim_status: Present | None = None
 
@@ -241,6 +275,7 @@ class NodeStatus(Wire):
     capacity: ResourceList = {}
     allocatable: ResourceList = {}
     images: tuple[Image, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class Node(ApiObject):

@@ -73,6 +73,11 @@ class Features:
 
     #: A CSIDriver may keep its volumes' pods off the nodes where it is not installed.
     required_csi_drivers: bool = _called_for("VolumeLimitScaling")
+    #: With this gate, every CSIDriver does so until drivers can opt in.
+    volume_limit_scaling: bool = _since(37, "VolumeLimitScaling")
+    csi_drivers_opt_in: bool = _since(36)
+    #: In-tree Portworx volumes count against the CSI driver's limit on every node, migrated or not.
+    portworx_migrated: bool = _since(36)
     #: VolumeBinding scores nodes by the storage that they would have left.
     storage_capacity_score: bool = _since(37, "StorageCapacityScoring")
 
@@ -90,6 +95,37 @@ class Features:
     @property
     def release(self) -> str:
         return f"1.{self.minor}"
+
+
+DEFAULT_FEATURES = Features()
+
+
+@dataclass(frozen=True)
+class Emulation:
+    """What `--emulated-version` and `--feature-gates` say."""
+
+    minor: int | None = None
+    gates: Mapping[str, bool] = field(default_factory=dict)
+
+    def features(self, server_minor: int | None = None) -> Features:
+        return Features.of(self.minor or server_minor or OLDEST, self.gates)
+
+    def caveat(self, server_minor: int | None = None) -> str:
+        """Empty unless the release to follow is one whose rules Berth does not have."""
+        minor, features = self.minor or server_minor or OLDEST, self.features(server_minor)
+        if minor == features.minor:
+            return ""
+        side = "newer" if minor > features.minor else "older"
+        return (
+            f"Kubernetes 1.{minor} is {side} than any that Berth supports; it decides as {features.release}"
+        )
+
+    def unfollowed_gates(self) -> list[str]:
+        return [
+            f"--feature-gates={gate}={str(on).lower()} (Berth does not follow this gate)"
+            for gate, on in self.gates.items()
+            if gate not in GATES and FIXED_GATES.get(gate) != on
+        ]
 
 
 _TABLE: dict[str, tuple[int | None, tuple[str, ...]]] = {

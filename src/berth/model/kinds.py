@@ -1,6 +1,6 @@
 """The kinds of object that the scheduler follows, and where the API serves them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from berth.model import api, devices, storage
 from berth.model.base import ApiObject
@@ -23,10 +23,17 @@ class Kind:
     label_selector: str = ""
     #: The one namespace in which it is followed, if not all.
     only_in: str = ""
+    #: API versions that other releases serve it in, the best first. Its type must decode them all.
+    other_versions: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
         return self.type.__name__
+
+    @property
+    def versions(self) -> tuple["Kind", ...]:
+        """Itself in each API version, the best first."""
+        return tuple(replace(self, api_version=each) for each in (self.api_version, *self.other_versions))
 
     def path(self, namespace: str = "") -> str:
         root = "/api/v1" if self.api_version == "v1" else f"/apis/{self.api_version}"

@@ -20,6 +20,7 @@ class Node(Struct, frozen=True, gc=False):
     allocatable: dict[str, int]
     #: Size in bytes, by each of an image's names.
     images: dict[str, int]
+    declared_features: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, node: api.Node) -> Self:
@@ -32,4 +33,5 @@ class Node(Struct, frozen=True, gc=False):
             images={
                 sys.intern(name): image.size_bytes for image in node.status.images for name in image.names
             },
+            declared_features=frozenset(map(sys.intern, node.status.declared_features)),
         )

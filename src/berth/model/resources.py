@@ -1,9 +1,10 @@
 """What a pod requests. Amounts are whole numbers: millicores for cpu, and units for the rest."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from berth.model import api
 from berth.model.base import Value
+from berth.model.features import DEFAULT_FEATURES, Features
 from berth.model.quantity import parse_milli
 
 CPU, MEMORY, EPHEMERAL_STORAGE, PODS = "cpu", "memory", "ephemeral-storage", "pods"
@@ -79,11 +80,12 @@ def roughly(resource: str, amount: float) -> str:
     return f"{amount / size:,.1f}{suffix}"
 
 
-def pod_requests(spec: api.PodSpec, status: api.PodStatus) -> Requests:
-    pod_level = {name: n for name, n in _milli(spec.resources.requests).items() if is_pod_level(name)}
-    overhead = _milli(spec.overhead)
+def pod_requests(spec: api.PodSpec, status: api.PodStatus, features: Features = DEFAULT_FEATURES) -> Requests:
+    pod_level, overhead = _pod_level(spec, status, features), _milli(spec.overhead)
 
     def total(defaults: _Milli, override: _Milli) -> _Milli:
+        if features.resize_by_totals:
+            return _plus(_largest_total(spec, status, defaults, features) | override, overhead)
         return _plus(container_totals(spec, status, defaults) | override, overhead)
 
     actual = total({}, pod_level)
@@ -124,6 +126,53 @@ def container_totals(
             wanted = held if resize_is_infeasible(status) else _larger(wanted, held)
         return defaults | wanted
 
+    return _peak(spec, need)
+
+
+def _pod_level(spec: api.PodSpec, status: api.PodStatus, features: Features) -> _Milli:
+    wanted = {name: n for name, n in _milli(spec.resources.requests).items() if is_pod_level(name)}
+    if not (wanted and status.resources and features.pod_level_resize):
+        return wanted
+    held = _larger(_milli(status.resources.requests), _milli(status.allocated_resources))
+    counted = held if resize_is_infeasible(status) else _larger(wanted, held)
+    return {
+        name: counted.get(name, 0)
+        for name in (filter(is_pod_level, counted) if features.resize_by_totals else wanted)
+    }
+
+
+def _largest_total(spec: api.PodSpec, status: api.PodStatus, defaults: _Milli, features: Features) -> _Milli:
+    """Of what the containers ask for, what the kubelet has allocated to them, and what they actually have."""
+    reported = {each.name: each for each in (*status.container_statuses, *status.init_container_statuses)}
+    infeasible, unreported = resize_is_infeasible(status), api.ContainerStatus()
+
+    def wanted(container: api.Container) -> api.ResourceList:
+        return {} if infeasible else container.resources.requests
+
+    def allocated(container: api.Container) -> api.ResourceList:
+        return reported.get(container.name, unreported).allocated_resources or wanted(container)
+
+    def actual(container: api.Container) -> api.ResourceList:
+        resources = reported.get(container.name, unreported).resources
+        return (resources and resources.requests) or allocated(container)
+
+    def total(source: Callable[[api.Container], api.ResourceList]) -> _Milli:
+        return _peak(spec, lambda container, _: defaults | _milli(source(container)))
+
+    if (
+        features.pod_level_resize
+        and status.allocated_resources
+        and status.resources
+        and status.resources.requests
+    ):
+        held = _larger(_milli(status.allocated_resources), _milli(status.resources.requests))
+    else:
+        held = _larger(total(allocated), total(actual))
+    return held if infeasible else _larger(total(wanted), held)
+
+
+def _peak(spec: api.PodSpec, need: Callable[[api.Container, bool], _Milli]) -> _Milli:
+    """`need` is also told whether the container keeps running."""
     running: _Milli = {}
     peak: _Milli = {}
     for container in spec.init_containers:

@@ -9,6 +9,7 @@ import msgspec
 from berth.model import api
 from berth.model.base import Value
 from berth.model.claims import Claims, ContainerAsk, claims_of, container_asks
+from berth.model.features import DEFAULT_FEATURES, Features
 from berth.model.resources import Amounts, Requests, pod_limits, pod_requests, resize_is_infeasible
 from berth.model.selectors import (
     Identity,
@@ -107,6 +108,9 @@ class Shape(msgspec.Struct, frozen=True, eq=False, weakref=True):
     spread: tuple[Spread, ...]
     ports: tuple[HostPort, ...]
     images: tuple[str, ...]
+    volume_images: tuple[str, ...]
+    #: What a node must list in `status.declaredFeatures`.
+    node_features: frozenset[str]
     claims: Claims
     container_asks: tuple[ContainerAsk, ...]
     #: The field that Berth cannot honour, if the pod has one.
@@ -136,16 +140,21 @@ _identities: WeakValueDictionary[bytes, Identity] = WeakValueDictionary()
 _fingerprint = msgspec.msgpack.Encoder().encode
 
 
-def shape_of(pod: api.Pod, gang: str = "", role: str = "", leads: bool = False) -> Shape:
+def shape_of(
+    pod: api.Pod, gang: str = "", role: str = "", leads: bool = False, features: Features = DEFAULT_FEATURES
+) -> Shape:
+    if not features.comparing_tolerations:
+        kept = tuple([each for each in pod.spec.tolerations if not each.compares])
+        pod = msgspec.structs.replace(pod, spec=msgspec.structs.replace(pod.spec, tolerations=kept))
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     owner = metadata.controller
     controller = Controller(owner.api_version, owner.kind, owner.name) if owner else None
-    # Volumes count only through `claims`, since each pod gets a token volume with a random name.
+    # Other volumes than images count only through `claims`, since each pod gets a token volume with a random name.
     common = msgspec.structs.replace(
         spec,
         node_name="",
         scheduling_gates=(),
-        volumes=(),
+        volumes=spec.volumes and tuple([each for each in spec.volumes if each.image]),
         active_deadline_seconds=None,
         termination_grace_period_seconds=None,
     )
@@ -154,15 +163,15 @@ def shape_of(pod: api.Pod, gang: str = "", role: str = "", leads: bool = False) 
     shape = _shapes.get(key)
     if shape is None:
         shape = _shapes[key] = _build(pod, controller, claims, gang, role, leads)
-    if not (status.container_statuses or status.init_container_statuses):
+    if not (status.container_statuses or status.init_container_statuses or status.resources):
         return shape
     # A running pod keeps the shape that it had, unless it is being resized.
-    key += _fingerprint(
-        (status.container_statuses, status.init_container_statuses, resize_is_infeasible(status))
-    )
+    containers = status.container_statuses, status.init_container_statuses
+    whole = status.resources, status.allocated_resources, resize_is_infeasible(status)
+    key += _fingerprint((containers, whole, features.pod_level_resize, features.resize_by_totals))
     running = _shapes.get(key)
     if running is None:
-        requests = pod_requests(spec, status)
+        requests = pod_requests(spec, status, features)
         running = shape if requests == shape.requests else msgspec.structs.replace(shape, requests=requests)
         _shapes[key] = running
     return running
@@ -206,6 +215,8 @@ def _build(
         ),
         ports=tuple(_host_ports(spec)),
         images=tuple([_with_tag(each.image) for each in (*spec.init_containers, *spec.containers)]),
+        volume_images=tuple([_with_tag(each.image.reference) for each in spec.volumes if each.image]),
+        node_features=frozenset(_node_features(spec)),
         claims=claims,
         container_asks=container_asks(spec),
         unsupported=_unsupported(spec),
@@ -217,6 +228,18 @@ def _host_ports(spec: api.PodSpec) -> Iterator[HostPort]:
         for port in container.ports:
             if port.host_port > 0:
                 yield HostPort(port.protocol or "TCP", port.host_port, port.host_ip or ANY_ADDRESS)
+
+
+def _node_features(spec: api.PodSpec) -> Iterator[str]:
+    if spec.host_network and spec.host_users is False:
+        yield "UserNamespacesHostNetworkSupport"
+    for container in (*spec.init_containers, *spec.containers):
+        for rule in container.restart_policy_rules:
+            if rule.action == "RestartAllContainers":
+                yield "RestartAllContainersOnContainerExits"
+        for mount in container.volume_mounts:
+            if mount.bind_mount_options:
+                yield "VolumeBindMountOptions"
 
 
 def _with_tag(image: str) -> str:

@@ -114,6 +114,7 @@ class StorageClass(ApiObject):
 
 class DriverSpec(Wire):
     storage_capacity: bool = False
+    prevent_pod_scheduling_if_missing: bool = False
 
 
 class CSIDriver(ApiObject):
