@@ -1,4 +1,4 @@
-"""Plays every node's kubelet. No container runs: only statuses are written."""
+"""Plays every node's kubelet, and its devices' drivers. No container runs: only statuses are written."""
 
 import asyncio
 from collections import defaultdict
@@ -14,6 +14,8 @@ from berth.model.base import InputError
 from berth.model.kinds import Kind
 from berth.model.quantity import parse_duration
 from berth.sandbox import pods
+from berth.sandbox.attachments import CLAIMS, ResourceClaim, attached
+from berth.sandbox.binaries import Release
 from berth.sandbox.nodes import Node, first_report
 from berth.sandbox.pods import Pod
 from berth.sandbox.writes import Writes
@@ -44,8 +46,10 @@ class _Life:
 
 
 class Kubelets:
-    def __init__(self, client: Client, say: Callable[[str], None]) -> None:
+    def __init__(self, client: Client, release: Release, say: Callable[[str], None]) -> None:
         self._node_watcher, self._pod_watcher = Watcher(client, _NODES), Watcher(client, _BOUND_PODS)
+        self._claim_watcher = Watcher(client, CLAIMS)
+        self._release = release
         self._writes = Writes(client)
         self._say = say
         self._tasks = asyncio.TaskGroup()
@@ -66,6 +70,7 @@ class Kubelets:
     async def run(self) -> None:
         async with self._tasks:
             self._tasks.create_task(self._node_watcher.follow(self._take_node))
+            self._tasks.create_task(self._claim_watcher.follow(self._take_claim))
             await self._pod_watcher.follow(self._take_pod)
 
     def _take_node(self, change: Change) -> None:
@@ -95,6 +100,12 @@ class Kubelets:
                 for uid in self._lives.keys() - uids:
                     self._forget(uid)
 
+    def _take_claim(self, change: Change) -> None:
+        match change:
+            case Updated(ResourceClaim() as claim) if report := attached(claim):
+                path = f"{CLAIMS.path(claim.metadata.namespace)}/{claim.metadata.name}/status"
+                self._tasks.create_task(self._write("PATCH", path, report))
+
     def _forget(self, uid: str) -> None:
         if life := self._lives.pop(uid, None):
             self._early.get(life.pod.spec.node_name, {}).pop(uid, None)
@@ -103,7 +114,7 @@ class Kubelets:
 
     def _report(self, node: Node) -> None:
         path = f"{_NODES.path()}/{node.key}/status"
-        task = self._tasks.create_task(self._write("PATCH", path, first_report(node)))
+        task = self._tasks.create_task(self._write("PATCH", path, first_report(node, self._release)))
         self._first_reports.add(task)
         task.add_done_callback(self._first_reports.discard)
 

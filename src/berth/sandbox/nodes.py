@@ -1,21 +1,32 @@
 """The nodes that a sandbox makes, and what a kubelet adds to any node."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 from berth.model.api import Condition, ResourceList
 from berth.model.base import ApiObject, Metadata, Wire
-from berth.sandbox.binaries import KUBERNETES_VERSION
+from berth.model.devices import DeviceClass, ResourceSlice
+from berth.model.kinds import KIND_OF, NODES, Kind
+from berth.sandbox import gpus
+from berth.sandbox.binaries import Release
 
 _GENERAL = {"cpu": "8", "memory": "32Gi", "ephemeral-storage": "100Gi", "pods": "110"}
-_WITH_GPUS = _GENERAL | {"cpu": "32", "memory": "256Gi", "nvidia.com/gpu": "4"}
+_WITH_GPUS = _GENERAL | {"cpu": "32", "memory": "256Gi"}
+_COUNTING_GPUS = _WITH_GPUS | {"nvidia.com/gpu": str(gpus.PER_NODE)}
 _ZONES = ("zone-a", "zone-b", "zone-c")
+# No container runs, so any node can do all that a pod may ask for. Older servers drop the list.
+_FEATURES = (
+    "RestartAllContainersOnContainerExits",
+    "UserNamespacesHostNetworkSupport",
+    "VolumeBindMountOptions",
+)
 
 
 class _Status(Wire):
     capacity: ResourceList = {}
     allocatable: ResourceList = {}
     conditions: tuple[Condition, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class Node(ApiObject):
@@ -26,20 +37,31 @@ class Node(ApiObject):
         return any(condition.type == "Ready" for condition in self.status.conditions)
 
 
-def default_nodes(count: int) -> Iterator[object]:
-    """Manifests. A third of the nodes have GPUs."""
-    for prefix, number, capacity in (("node", count - count // 3, _GENERAL), ("gpu", count // 3, _WITH_GPUS)):
-        for index in range(number):
-            name = f"{prefix}-{index + 1}"
-            labels = _labels(name) | {"topology.kubernetes.io/zone": _ZONES[index % len(_ZONES)]}
-            yield {"metadata": Metadata(name, labels=labels), "status": _ready(capacity)}
+def default_nodes(count: int, gpu_kinds: Sequence[str], release: Release) -> Iterator[tuple[Kind, object]]:
+    """Manifests. A third of the nodes have GPUs, of each kind in turn."""
+    for index in range(count - count // 3):
+        yield NODES, _node(f"node-{index + 1}", index, _GENERAL, release)
+    for index in range(count // 3):
+        name, kind = f"gpu-{index + 1}", gpu_kinds[index % len(gpu_kinds)]
+        yield NODES, _node(name, index, _COUNTING_GPUS if kind == gpus.COUNTED else _WITH_GPUS, release)
+        yield from ((KIND_OF[ResourceSlice], each) for each in gpus.slices(name, kind, release))
+    if set(gpu_kinds) != {gpus.COUNTED}:
+        yield KIND_OF[DeviceClass], gpus.DEVICE_CLASS
 
 
-def first_report(node: Node) -> object:
-    """A patch that keeps the labels and the resources that the node was given."""
+def _node(name: str, index: int, capacity: Mapping[str, object], release: Release) -> object:
+    labels = _labels(name) | {"topology.kubernetes.io/zone": _ZONES[index % len(_ZONES)]}
+    return {"metadata": Metadata(name, labels=labels), "status": _ready(capacity, release)}
+
+
+def first_report(node: Node, release: Release) -> object:
+    """A patch that keeps the labels, resources and features that the node was given."""
     given = node.status.capacity or node.status.allocatable
     labels = _labels(node.metadata.name) | node.metadata.labels
-    return {"metadata": {"labels": labels}, "status": _ready(given or _GENERAL)}
+    return {
+        "metadata": {"labels": labels},
+        "status": _ready(given or _GENERAL, release, node.status.declared_features),
+    }
 
 
 def _labels(name: str) -> dict[str, str]:
@@ -47,7 +69,7 @@ def _labels(name: str) -> dict[str, str]:
     return {"kubernetes.io/hostname": name[:63].rstrip(".-"), "kubernetes.io/os": "linux"}
 
 
-def _ready(capacity: Mapping[str, object]) -> object:
+def _ready(capacity: Mapping[str, object], release: Release, features: Sequence[str] = ()) -> object:
     now = datetime.now(UTC)
     condition = {
         "type": "Ready",
@@ -60,5 +82,6 @@ def _ready(capacity: Mapping[str, object]) -> object:
     return {
         "capacity": capacity,
         "conditions": [condition],
-        "nodeInfo": {"kubeletVersion": f"v{KUBERNETES_VERSION}"},
+        "nodeInfo": {"kubeletVersion": release.version},
+        "declaredFeatures": features or _FEATURES,
     }

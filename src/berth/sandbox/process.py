@@ -15,8 +15,8 @@ from berth.dialects.coscheduling import POD_GROUPS
 from berth.live.client.kubeconfig import find_target
 from berth.live.client.requests import ApiError, Client, RateLimit
 from berth.model.documents import Document
-from berth.model.kinds import NODES
 from berth.sandbox import kubectl, pod_groups, scheduler
+from berth.sandbox.binaries import Release
 from berth.sandbox.kubelets import Kubelets
 from berth.sandbox.nodes import default_nodes
 from berth.sandbox.plane import START_SECONDS, Child, ControlPlane, free_port
@@ -28,6 +28,7 @@ _CONTROLLERS = (
     "garbage-collector", "job", "namespace", "persistentvolume-binder", "persistentvolume-protection",
     "persistentvolumeclaim-protection", "pod-garbage-collector", "replicaset", "replicationcontroller",
     "resourceclaim", "resourcequota", "serviceaccount", "statefulset", "taint-eviction", "ttl-after-finished",
+    "device-taint-eviction",
 )  # fmt: skip
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _POLL_SECONDS = 0.1
@@ -38,9 +39,12 @@ _LOG_LINES = 15
 class SandboxOptions:
     #: How many to make, beside any in the manifests.
     nodes: int
+    gpu_kinds: Sequence[str]
+    release: Release
     manifests: Sequence[Document]
     config: Configuration
-    queues: Path | None
+    #: For `berth run`.
+    flags: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ def run(options: SandboxOptions, say: Callable[[str], None], welcome: Callable[[
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda *_: stop.set())
     with ExitStack() as stack:
-        plane = stack.enter_context(closing(ControlPlane(flags=["--feature-gates=DRAExtendedResource=true"])))
+        plane = stack.enter_context(closing(ControlPlane(flags=options.release.device_flags)))
         asyncio.run(_Sandbox(options, plane, stack, say, welcome).run(stop))
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
@@ -114,7 +118,7 @@ class _Sandbox:
         await self._wait_for("kube-apiserver", lambda: asyncio.to_thread(plane.is_ready))
         async with Client(find_target(str(kubeconfig)), RateLimit()) as client:
             await self._fill(client, kubeconfig)
-            kubelets = Kubelets(client, self._say)
+            kubelets = Kubelets(client, self._options.release, self._say)
             playing = asyncio.create_task(kubelets.run())
             try:
                 # Berth's first decisions must see the nodes' labels and resources.
@@ -131,8 +135,8 @@ class _Sandbox:
         await writes.send("POST", pod_groups.DEFINITIONS_PATH, pod_groups.DEFINITION)
         if self._options.nodes:
             self._say("making nodes")
-        nodes = default_nodes(self._options.nodes)
-        await asyncio.gather(*[writes.send("POST", NODES.path(), node) for node in nodes])
+        made = default_nodes(self._options.nodes, self._options.gpu_kinds, self._options.release)
+        await asyncio.gather(*[writes.send("POST", kind.path(), manifest) for kind, manifest in made])
         await self._wait_for("kube-apiserver", lambda: _serves(client, POD_GROUPS.path()))
         if self._options.manifests:
             self._say("applying the manifests")
@@ -143,7 +147,7 @@ class _Sandbox:
         controllers = self._plane.controllers(*[f"{name}-controller" for name in _CONTROLLERS])
         self._children["kube-controller-manager"] = self._stack.enter_context(controllers)
         port = free_port()
-        berth = scheduler.launch(self._plane, port, self._options.config, self._options.queues)
+        berth = scheduler.launch(self._plane, port, self._options.config, self._options.flags)
         self._children["Berth"] = self._stack.enter_context(berth)
         await self._wait_for("Berth", lambda: scheduler.is_ready(port))
         # The controllers make this account as soon as they run.

@@ -1,7 +1,7 @@
 """`berth run`, as a child of the sandbox."""
 
 import sys
-from pathlib import Path
+from collections.abc import Sequence
 
 import aiohttp
 import msgspec
@@ -11,7 +11,7 @@ from berth.config.schema import API_VERSION, KIND, Configuration
 from berth.sandbox.plane import LOOPBACK, Child, ControlPlane, write_private
 
 
-def launch(plane: ControlPlane, port: int, config: Configuration, queues: Path | None) -> Child:
+def launch(plane: ControlPlane, port: int, config: Configuration, more_flags: Sequence[str]) -> Child:
     kubeconfig, path = plane.kubeconfig(), plane.folder / "scheduler.json"
     # A configuration from a real cluster names that cluster's kubeconfig, which must not be used.
     config = replace(config, client_connection=replace(config.client_connection, kubeconfig=str(kubeconfig)))
@@ -25,7 +25,7 @@ def launch(plane: ControlPlane, port: int, config: Configuration, queues: Path |
         f"--secure-port={port}",
         "--leader-elect=false",
         "-v=2",
-        *([f"--queues={queues}"] if queues else []),
+        *more_flags,
     ]
     # -P keeps a folder named berth in the working directory from being taken for the package.
     return plane.child("berth", [sys.executable, "-P", "-m", "berth", "run", *flags])
