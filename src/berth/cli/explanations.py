@@ -21,6 +21,8 @@ def print_explanation(found: Explanation) -> None:
     title = Text(printable(f"{found.namespace}/{found.name}: "), "bold")
     # One line in a pipe, for whoever wants only this.
     screen().print(Text.assemble(title, printable(found.summary)), soft_wrap=not screen().is_terminal)
+    if found.expected_start:
+        screen().print(found.expected_start.text)
     if found.funnel:
         about = f", for its member {found.member}" if found.member else ""
         rows = [(f"-{each.removes:,}", rule_of(each), f"{each.left:,} left") for each in found.funnel]

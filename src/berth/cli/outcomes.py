@@ -1,6 +1,6 @@
 """Prints what became of a simulation's pods, as a short table or for JSON."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from rich.table import Table
@@ -10,13 +10,18 @@ from berth.cli.screen import screen
 from berth.cli.terminal import printable
 from berth.model.words import counted
 from berth.simulate.families import by_reason, families
+from berth.simulate.replay import Stint
 from berth.simulate.simulation import Outcome, Status
+from berth.simulate.summary import Run
 
 _MAX_ROWS = 15
 _MAX_NODES = 4
 
 
-def as_objects(outcomes: Iterable[Outcome]) -> list[dict[str, str | None]]:
+def as_objects(outcomes: Iterable[Outcome], stints: Iterable[Stint]) -> list[dict[str, object]]:
+    runs: dict[str, list[Run]] = defaultdict(list)
+    for stint in stints:
+        runs[stint.uid].append(Run.of(stint))
     return [
         {
             "namespace": each.pod.metadata.namespace,
@@ -24,6 +29,7 @@ def as_objects(outcomes: Iterable[Outcome]) -> list[dict[str, str | None]]:
             "node": each.node,
             "reason": each.reason,
             "status": each.status,
+            "runs": runs[each.pod.key],
         }
         for each in outcomes
     ]

@@ -18,7 +18,11 @@ from berth.simulate.summary import summarise
 def as_object(replay: Replay) -> dict[str, object]:
     simulation = replay.simulation
     queues = {"queues": queues_as_objects(survey(simulation.ledger))} if simulation.ledger else {}
-    return {"pods": as_objects(simulation.outcomes.values()), **queues, "summary": summarise(replay)}
+    return {
+        "pods": as_objects(simulation.outcomes.values(), replay.stints),
+        **queues,
+        "summary": summarise(replay),
+    }
 
 
 def print_replay(replay: Replay) -> None:

@@ -102,7 +102,7 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _wants_a_node(outcome: Outcome) -> bool:
-    return outcome.status in ("waiting", "failed") or (
+    return (outcome.status in ("waiting", "failed") and not outcome.node) or (
         outcome.status == "preempted" and comes_back(outcome.pod)
     )
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from berth.engine.actions import Action, Decision, SkipDeleting
+from berth.engine.backfill import Backfill
 from berth.engine.binding import BindingCycle
 from berth.engine.extenders.calls import ExtenderCalls
 from berth.engine.extenders.results import ExtenderResults
@@ -40,6 +41,7 @@ class Cycle:
     preemptor: Preemptor
     pending: Pending
     gangs: Gangs
+    backfill: Backfill
     binding: BindingCycle
     nominations: Nominations
     extenders: ExtenderCalls | None
@@ -52,7 +54,7 @@ class Cycle:
         return self._guarded(self._schedule, entry, now)
 
     def reserve(self, entry: QueuedUnit, now: float) -> Decision:
-        """Holds room for a starving gang, where it would go if the pods in its way left."""
+        """Holds room for a starving unit, where it would go if the pods in its way left."""
         return self._guarded(self._reserve, entry, now)
 
     def _attempt(self, entry: QueuedUnit, unit: Unit, decision: Decision, now: float, advice: Advice) -> None:
@@ -61,7 +63,7 @@ class Cycle:
         with honouring_holds(self.cluster, unit):
             attempt = Attempt(self.evaluator, self._admit(entry, unit))
             held = entry.request is not None and entry.request.is_held
-            standing = entry.request and _quota_standing(entry.request, now)
+            standing = entry.request and _quota_standing(entry.request, now), self.pending.stay_of(unit)
             rejection = self.rejections.find(attempt, standing)
             if not (held or rejection):
                 placed = attempt.place(self.admission.allows, advice, lap)
@@ -78,7 +80,7 @@ class Cycle:
             decision.actions = self._park(entry, attempt, rejection, plan, now)
         else:
             decision.result = "scheduled"
-            decision.actions = self._commit(attempt.unit, placed, now)
+            decision.actions = self._commit(entry, attempt.unit, placed, now)
 
     def _admit(self, entry: QueuedUnit, unit: Unit) -> Unit:
         """The part of the unit that is to be tried now. Leaves what it asks of quota in the entry."""
@@ -99,6 +101,8 @@ class Cycle:
         self, entry: QueuedUnit, attempt: Attempt, rejection: Rejection, advice: Advice, now: float
     ) -> PreemptionPlan | None:
         unit, pod = attempt.unit, entry.pod
+        if entry.holds_turn and rejection.reason and (plan := self.backfill.overrun_plan(attempt)):
+            return plan
         if rejection.reason and not unit.gang and attempt.lone_plan().profile.preemption:
             self.preemption_attempts += 1
         choose = advice.choose if advice and advice.judges_victims(pod) else None
@@ -110,7 +114,10 @@ class Cycle:
             rejection.likeness = pod.uid
         return plan
 
-    def _commit(self, unit: Unit, placed: list[list[Assignment]], now: float) -> list[Action]:
+    def _commit(
+        self, entry: QueuedUnit, unit: Unit, placed: list[list[Assignment]], now: float
+    ) -> list[Action]:
+        self.backfill.record(entry, unit, placed)
         if not unit.gang:
             return self.binding.begin(placed[0], 0, now)
         self.gangs.placed(unit, [each.pod for each in placed[0]], now)
@@ -129,7 +136,7 @@ class Cycle:
     ) -> list[Action]:
         unit, pending = attempt.unit, self.pending
         if plan:
-            pending.reservations.end(entry, now)
+            pending.reservations.end(entry)
         for room in attempt.rooms if plan or not rejection.keeps_nomination else ():
             if room.is_nomination:
                 self.cluster.release(room.pod.uid)
@@ -144,7 +151,7 @@ class Cycle:
         return [*reports, *actions]
 
     def _schedule(self, entry: QueuedUnit, decision: Decision, now: float) -> None:
-        unit = self.gangs.unit_of(entry.pod.shape.gang) if entry.is_gang else entry.unit
+        unit = self._unit_of(entry)
         if unit is None:
             self.cluster.gangs.dirty[entry.pod.shape.gang] = None
         elif entry.pod.terminating and not entry.is_gang:
@@ -162,16 +169,10 @@ class Cycle:
                 self._attempt(entry, unit, decision, now, None)
 
     def _reserve(self, entry: QueuedUnit, _: Decision, now: float) -> None:
-        unit, plan = self.gangs.unit_of(entry.pod.shape.gang), None
-        if unit and not any(map(self.cluster.nominated_node, unit.members)):
-            with honouring_holds(self.cluster, unit):
-                plan = self.preemptor.reservation(Attempt(self.evaluator, unit))
-        if plan:
-            self.pending.reservations.begin(entry, plan, now)
-            # With holds of its own, it no longer speaks for alike gangs.
-            self.cluster.gangs.dirty[entry.pod.shape.gang] = None
-        else:
-            self.pending.reservations.back_off(entry, now)
+        self.backfill.reserve(entry, self._unit_of(entry), now)
+
+    def _unit_of(self, entry: QueuedUnit) -> Unit | None:
+        return self.gangs.unit_of(entry.pod.shape.gang) if entry.is_gang else entry.unit
 
     def _guarded(
         self, work: Callable[[QueuedUnit, Decision, float], None], entry: QueuedUnit, now: float
@@ -184,8 +185,8 @@ class Cycle:
             expected = isinstance(error, PluginError)
             decision.result, decision.fault = "error", None if expected else error
             message = str(error) if expected else f"internal error: {error!r}"
-            self.pending.reservations.back_off(entry, now)
-            self.pending.reservations.end(entry, now)
+            self.pending.reservations.starving.back_off(entry, now)
+            self.pending.reservations.end(entry)
             members = self.gangs.waiting(entry.pod.shape.gang) if entry.is_gang else [entry]
             decision.actions = [self.pending.fail(each, message, now) for each in members]
         return decision

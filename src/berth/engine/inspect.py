@@ -11,7 +11,7 @@ from berth.engine.placement.planner import HELD_ROOM, Plan, admitted_by
 from berth.engine.queue.queued_unit import SubQueue
 from berth.engine.queue.wakeups import Wakeups
 from berth.engine.reasons import GangNotReady, WaitReason
-from berth.engine.unit import Unit
+from berth.engine.unit import Unit, owner_of
 from berth.framework.profile import Profile
 from berth.model.gangs import GangDefinition, GangSpec, TaskGroupSpec
 from berth.model.pod import Pod
@@ -23,7 +23,7 @@ from berth.state.columns import Floats, Ints
 
 __all__ = [
     "HELD_ROOM", "Counters", "GangView", "Plan", "QuotaView", "Rehearsal", "SubQueue", "View", "Waiting",
-    "admitted_by", "rival_holds", "with_holds",
+    "admitted_by", "owner_of", "rival_holds", "with_holds",
 ]  # fmt: skip
 
 
@@ -66,6 +66,14 @@ class Counters:
     preemption_attempts: int
     #: Pods that the sweep found a place for. Each one shows a missing hint.
     rescued: int
+    #: Reservations made, pods for which room is reserved now, and pods that were let into such room.
+    reservations: int
+    reserved_pods: int
+    backfilled_pods: int
+
+    @property
+    def waiting(self) -> int:
+        return sum(self.pending.values())
 
 
 class View:
@@ -79,8 +87,16 @@ class View:
 
     @property
     def counters(self) -> Counters:
-        queue = self._cycle.pending.queue
-        return Counters(queue.sizes, queue.incoming, self._cycle.preemption_attempts, self._wakeups.rescued)
+        cycle, queue = self._cycle, self._cycle.pending.queue
+        return Counters(
+            pending=queue.sizes,
+            incoming=queue.incoming,
+            preemption_attempts=cycle.preemption_attempts,
+            rescued=self._wakeups.rescued,
+            reservations=cycle.pending.reservations.made,
+            reserved_pods=self.cluster.reserved,
+            backfilled_pods=cycle.backfill.pods_let_in,
+        )
 
     @property
     def unbound(self) -> int:

@@ -1,5 +1,6 @@
 """Takes each change into the state, and into the scheduling queue."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -28,10 +29,12 @@ from berth.engine.placement.holds import uses_claims
 from berth.engine.queue.pending import Pending
 from berth.engine.queue.queued_unit import QueuedUnit, SubQueue
 from berth.engine.queue.wakeups import Wakeups
+from berth.framework.policy import Policy
 from berth.framework.profile import Profile
 from berth.model import api
-from berth.model.base import ApiObject
+from berth.model.base import ApiObject, Metadata
 from berth.model.gangs import GangDefinition, is_pause_pod
+from berth.model.lifetime import BoundEstimate
 from berth.model.pod import Pod
 from berth.model.queues import Enrolment, NamespaceTerms, QueueConfig
 from berth.model.storage import PersistentVolume, PersistentVolumeClaim
@@ -54,6 +57,7 @@ class Intake:
     binding: BindingCycle
     nominations: Nominations
     extenders: ExtenderCalls | None
+    policy: Policy
 
     def apply(self, change: Change, now: float) -> Sequence[Action]:
         match change:
@@ -117,6 +121,8 @@ class Intake:
         if pod.node_name or ours:
             self.gangs.registry.observe(pod, member.source if member else None)
         if pod.node_name:
+            if pod.uid not in cluster.placed and (self.policy.backfill or self.policy.min_runtime):
+                cluster.timeline.record(pod, self._estimate_of(pod, given.metadata))
             cluster.place(pod, pod.node_name)
             cluster.release(pod.uid)
             self.binding.close(pod.uid, now)
@@ -130,6 +136,16 @@ class Intake:
             self._take_pending(entry, pod, reenrolled, now)
         if member and member.source is None:
             self.gangs.placeholders.observe(pod, member.description, now)
+
+    def _estimate_of(self, pod: Pod, metadata: Metadata) -> BoundEstimate | None:
+        """For a pod that another process bound."""
+        if not self.policy.backfill:
+            return None
+        spec = self.cluster.gangs.specs.get(pod.shape.gang)
+        seconds = pod.lifetime.estimate_or(spec.estimate if spec else math.inf)
+        return BoundEstimate.stored_in(metadata) or (
+            BoundEstimate.of(seconds, False) if seconds < math.inf else None
+        )
 
     def _enrol(self, pod: Pod, enrolment: Enrolment) -> bool:
         """Before the pod is placed. Returns whether what it says has changed."""
@@ -164,8 +180,15 @@ class Intake:
             pending.move(entry, SubQueue.ACTIVE, now, cause)
         elif reenrolled or (pod.terminating and parked):
             pending.move(entry, SubQueue.ACTIVE, now, cause)
+        elif self.policy.backfill and pod.lifetime != before.lifetime:
+            pending.set_handicap(entry, [pod])
+            pending.move(entry, SubQueue.ACTIVE, now, cause)
         elif pod.shape is not before.shape and not pod.shape.gang:
-            if parked and not entry.request and pod.shape.differs_only_in_metadata(before.shape):
+            if (
+                parked
+                and not (entry.request or entry.holds_turn)
+                and pod.shape.differs_only_in_metadata(before.shape)
+            ):
                 self.wakeups.relabelled(entry, now)
             elif entry in pending.unschedulable.class_of:
                 pending.retry(entry, now, cause)

@@ -1,5 +1,6 @@
 """Why a pod waits, as data. Its condition, its Events and its explanation all come from these."""
 
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
@@ -9,13 +10,15 @@ from functools import cached_property
 
 from berth.framework.plugin import UNSCHEDULABLE, Reason
 from berth.model import api
+from berth.model.lifetime import instant
 from berth.quota.limits import Excess
 from berth.quota.reclaim import Reclaim
 
 SCHEDULER_ERROR, WAITING_FOR_GANG = "SchedulerError", "WaitingForGang"
 WAITING_FOR_QUOTA, NO_QUEUE = "WaitingForQuota", "NoQueue"
 _NO_NODES = "no nodes available to schedule pods"
-_RESERVED = "Room that it would fit is reserved for gang "
+_RESERVED = "Room that it would fit is reserved for "
+_HOLDS = "Room is reserved for it"
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,34 @@ class Ineligible(Enum):
     VICTIMS_LEAVING = "not eligible due to a terminating pod on the nominated node."
 
 
+@dataclass(frozen=True)
+class Outlook:
+    """When a unit is expected to start."""
+
+    is_reserved: bool = False
+    #: At the latest, if limits and estimates hold. Infinite if it is not known.
+    start: float = math.inf
+    is_virtual: bool = False
+    #: Why its own estimate is ignored.
+    fault: str = ""
+
+    @property
+    def sentence(self) -> str:
+        if not self.is_reserved:
+            said = "Its start time cannot be known until room is reserved for it."
+        elif self.start == math.inf:
+            said = f"{_HOLDS}, but its start time cannot be known: pods in its way have no limit or estimate."
+        else:
+            said = f"{_HOLDS}, and it is expected to start by {instant(self.start, self.is_virtual)}."
+        return f"{said} Ignored: {self.fault}." if self.fault else said
+
+
 @dataclass(frozen=True, kw_only=True)
 class WaitReason(ABC):
     #: What its queue's guarantee does for it.
     reclaim: Reclaim | None = None
+    #: Only with backfill.
+    outlook: Outlook | None = None
 
     @property
     @abstractmethod
@@ -57,8 +84,9 @@ class WaitReason(ABC):
 
     @cached_property
     def message(self) -> str:
-        said = self.reclaim and self.condition in (UNSCHEDULABLE, WAITING_FOR_QUOTA) and self.reclaim.sentence
-        return f"{self._text()} {said}" if said else self._text()
+        reclaim = self.reclaim if self.condition in (UNSCHEDULABLE, WAITING_FOR_QUOTA) else None
+        remarks = [each.sentence for each in (reclaim, self.outlook) if each and each.sentence]
+        return " ".join([self._text(), *remarks])
 
     @abstractmethod
     def _text(self) -> str: ...
@@ -71,7 +99,7 @@ class NoNodeFits(WaitReason):
     claims: str = ""
     #: What the dry runs found, or why there were none.
     preemption: NodeCounts | Ineligible | None = None
-    #: The gang whose reservation keeps the pod out.
+    #: The unit whose reservation keeps the pod out.
     reserved_for: str = ""
 
     @property
@@ -203,9 +231,13 @@ class StoredReason:
     failed: bool
     held_by_quota: bool
     reserved_for: str
+    #: The pod's own unit holds the reservation.
+    is_reserved: bool
 
     @classmethod
     def of(cls, said: api.Condition) -> "StoredReason":
-        reserved = re.search(rf"{_RESERVED}(\S+)\.", said.message)
+        reserved = re.search(rf"{_RESERVED}((?:gang|pod) \S+)\.", said.message)
         by_quota = said.reason in (WAITING_FOR_QUOTA, NO_QUEUE)
-        return cls(said.reason == SCHEDULER_ERROR, by_quota, reserved[1] if reserved else "")
+        return cls(
+            said.reason == SCHEDULER_ERROR, by_quota, reserved[1] if reserved else "", _HOLDS in said.message
+        )

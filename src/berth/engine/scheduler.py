@@ -6,6 +6,7 @@ from random import Random
 from typing import NamedTuple
 
 from berth.engine.actions import Action, Decision
+from berth.engine.backfill import Backfill
 from berth.engine.binding import BindingCycle
 from berth.engine.changes import Change
 from berth.engine.cycle import Cycle
@@ -24,6 +25,7 @@ from berth.engine.queue.pending import Pending
 from berth.engine.queue.probes import Probes
 from berth.engine.queue.wakeups import Wakeups
 from berth.engine.timing import Timing
+from berth.engine.unit import owner_of
 from berth.framework.policy import Policy
 from berth.framework.profile import Profile
 from berth.model.base import ApiObject
@@ -67,33 +69,36 @@ class Scheduler:
         book = self._ledger = ledger or Ledger(())
         evaluator, reclaimer = Evaluator(cluster, Planner(cluster, current), random), Reclaimer(cluster, book)
         preemptor = Preemptor(cluster, reclaimer, random)
-        pending = self._pending = Pending(cluster, book, reclaimer, timing)
+        pending = self._pending = Pending(cluster, book, reclaimer, timing, policy.backfill)
         probes = Probes(evaluator, preemptor)
         wakeups = self._wakeups = Wakeups(cluster, book, reclaimer.donors, pending, probes, timing)
         registry = GangRegistry(cluster, current)
         placeholders = Placeholders(cluster, book, pending, registry, timing.gangs_time_out)
         gangs = self._gangs = Gangs(cluster, pending, registry, placeholders)
         binding = self._binding = BindingCycle(cluster, pending, current)
+        backfill = Backfill(cluster, evaluator, preemptor, pending, policy)
         nominations = Nominations(cluster, pending, wakeups)
         extended = any(profile.extenders for profile in current.values())
         calls = self._extenders = (
             ExtenderCalls(cluster, evaluator.planner, pending, current) if extended else None
         )
         self._intake = Intake(
-            cluster, book, configured, current, pending, wakeups, gangs, binding, nominations, calls
+            cluster, book, configured, current, pending, wakeups, gangs, binding, nominations, calls, policy
         )
         self._cycle = Cycle(
             cluster, Admission(cluster, book), evaluator, RejectionCache(cluster), preemptor,
-            pending, gangs, binding, nominations, calls, stopwatch,
+            pending, gangs, backfill, binding, nominations, calls, stopwatch,
         )  # fmt: skip
         self.view = View(self._cycle, wakeups, ledger)
 
     def apply(self, change: Change, now: float) -> Sequence[Action]:
+        self._cluster.timeline.now = now
         return self._gangs.demand.screen(self._intake.apply(change, now))
 
     def step(self, now: float) -> Decision | None:
         """Decide about one pod or gang. None means that nothing is due before a change or `next_due`."""
         decision: Decision | None
+        self._cluster.timeline.now = now
         if due := self._tend(now):
             decision = Decision("", "skipped", due, {})
         elif starving := self._pending.next_to_reserve(now):
@@ -137,18 +142,25 @@ class Scheduler:
     def requeue_gangs(self, now: float) -> Sequence[Action]:
         return self._gangs.tend(now)
 
-    def reserve_for(self, gang: str, now: float) -> Sequence[Action]:
-        """Rebuilds a reservation that another process keeps."""
-        actions, reservations = self._gangs.tend(now), self._pending.reservations
-        if entry := self._pending.gangs.get(gang):
+    def reserve_for(self, owner: str, now: float) -> Sequence[Action]:
+        """Rebuilds a reservation that another process keeps, for a unit as messages name it."""
+        self._cluster.timeline.now, pending = now, self._pending
+        actions, reservations = self._gangs.tend(now), pending.reservations
+        lone = (each for each in pending.pods.values() if each.sub_queue and not each.pod.shape.gang)
+        entries = (*pending.gangs.values(), *lone) if owner else ()
+        if entry := next((each for each in entries if owner_of(each.pod) == owner), None):
+            reservations.starving.add(entry, now)
             if not reservations.is_intact:
-                reservations.end(entry, now)
+                reservations.end(entry)
             if reservations.holder is None:
                 actions += self._gangs.demand.screen(self._cycle.reserve(entry, now).actions)
         return actions
 
     def stop_reserving(self, now: float) -> None:
-        self._pending.reservations.stop(now)
+        reservations = self._pending.reservations
+        if reservations.holder:
+            self._pending.pass_over(reservations.holder, now)
+        reservations.starving.stop()
 
     def _tend(self, now: float) -> Sequence[Action]:
         """Does what is due before the next decision."""
@@ -160,5 +172,4 @@ class Scheduler:
             return due
         if self._extenders:
             self._extenders.call_next()
-        self._pending.reservations.renew(now)
         return self._wakeups.tend(now)

@@ -9,6 +9,11 @@ from berth.model.pod import Pod
 _ALONE = GangSpec(minimum=1)
 
 
+def owner_of(pod: Pod) -> str:
+    """Its unit, as messages name it."""
+    return f"gang {pod.shape.gang}" if pod.shape.gang else f"pod {pod.key}"
+
+
 @dataclass(slots=True)
 class Unit:
     #: All that wait for a node, and those of them that this cycle may place.
@@ -33,6 +38,17 @@ class Unit:
     @property
     def need(self) -> int:
         return self.missing or 1
+
+    @property
+    def longest_stay(self) -> float:
+        """Seconds from its start until the kubelet will have ended all of it."""
+        return max([pod.lifetime.limit + pod.lifetime.grace for pod in self.pods])
+
+    @property
+    def expected_stay(self) -> float:
+        """The same, if its estimates hold."""
+        lifetimes = {pod.lifetime for pod in self.pods}
+        return max([min(each.limit, each.estimate_or(self.spec.estimate)) + each.grace for each in lifetimes])
 
     @property
     def required(self) -> Set[Pod]:

@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from berth.engine.inspect import rival_holds
+from berth.engine.inspect import owner_of, rival_holds
 from berth.explain.case import Case, Objection
 from berth.explain.edits import END, Operation
 from berth.explain.node_rules import REQUIRED, wording
@@ -117,7 +117,7 @@ def ports(case: Case, host: NodeInfo, _: list[Reason]) -> Objection:
 
 def held_room(case: Case, host: NodeInfo, _: list[Reason]) -> Objection:
     holder = rival_holds(case.cluster, case.pod, np.array([host.row]))[0][0].pod
-    whose = f"gang {holder.shape.gang}, which has starved"
+    whose = f"{owner_of(holder)}, which has starved"
     if case.cluster.nominated_node(holder):
         whose = f"{holder.key}, which has preempted pods there"
     return Objection(

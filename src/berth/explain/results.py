@@ -1,5 +1,7 @@
 """What `berth explain` answers, as its JSON has it."""
 
+from datetime import datetime
+
 from berth.model.base import Result
 
 
@@ -32,6 +34,16 @@ class NodeScore(Result):
     plugins: dict[str, int]
 
 
+class ExpectedStart(Result):
+    text: str
+    #: From now; None if it cannot be known.
+    seconds: float | None = None
+    #: The same as a time, for a live cluster.
+    time: datetime | None = None
+    #: Room is being kept for the pod or its gang.
+    reserved: bool = False
+
+
 class Explanation(Result):
     namespace: str
     name: str
@@ -51,6 +63,8 @@ class Explanation(Result):
     #: The search for fixes ran into its limit.
     cut_short: bool = False
     scores: list[NodeScore] = []
+    #: For a waiting pod, with backfill.
+    expected_start: ExpectedStart | None = None
 
 
 class Group(Result):

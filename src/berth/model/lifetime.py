@@ -1,11 +1,13 @@
 """What a pod or gang says about how long it runs."""
 
 import math
+from datetime import UTC, datetime
 
 import msgspec
 
 from berth.model.base import InputError, Metadata, Value, at
 from berth.model.quantity import parse_duration
+from berth.model.words import duration
 
 EXPECTED_RUNTIME, MOVABLE = "berth/expected-runtime", "berth/movable"
 #: Berth writes it with the binding, so that an estimate stays as it was then, across a restart too.
@@ -48,6 +50,12 @@ def expected_runtime(metadata: Metadata) -> float:
         if not 0 < (seconds := parse_duration(text.strip())) <= MAX_HOURS * 3600:
             raise InputError(f"{text!r} is not above 0s and within the limit of {MAX_HOURS}h")
     return seconds
+
+
+def instant(time: float, is_virtual: bool) -> str:
+    if is_virtual:
+        return f"{duration(time)} into the simulation"
+    return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def capped(seconds: int | None, default: float) -> float:

@@ -12,6 +12,7 @@ from berth.model.base import ApiObject, InputError, Metadata
 from berth.model.devices import ResourceClaim
 from berth.model.gangs import is_pause_pod
 from berth.model.kinds import KIND_OF
+from berth.model.lifetime import expected_runtime
 from berth.model.storage import PersistentVolume, PersistentVolumeClaim
 from berth.simulate import budgets, objects
 from berth.simulate.admission import Admission, admit_namespace, admit_node
@@ -58,6 +59,8 @@ class Loader:
     def create(self, made: ApiObject, source: Manifest) -> None:
         """A cluster has its own controllers, so a claim that it lacks or has left unbound stays so."""
         claims = self._simulation.claims
+        if isinstance(made, api.Pod) and not source.stored:
+            expected_runtime(made.metadata)
         if source.stored:
             self._simulation.store(made)
         elif isinstance(made, PersistentVolumeClaim):

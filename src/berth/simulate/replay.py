@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -12,12 +12,14 @@ from msgspec.structs import replace
 
 from berth.model import api
 from berth.model.base import InputError
+from berth.model.pod import Pod
 from berth.model.resources import Amounts
 from berth.simulate.loading import Loader
 from berth.simulate.manifests import Manifest, Manifests
 from berth.simulate.objects import Workload
 from berth.simulate.simulation import Outcome, Setup, Simulation
 from berth.simulate.times import ARRIVES_AFTER, RUNS_FOR, seconds, times_in
+from berth.state.cluster import Cluster
 
 # At one instant, room is given up before it is asked for.
 _ENDING, _ARRIVAL = 0, 1
@@ -36,6 +38,8 @@ class Stint:
     queue: str = ""
     node: str = ""
     amounts: Amounts = ()
+    #: As driver/pool/device.
+    devices: Sequence[str] = ()
     started: float = math.inf
     ended: float = math.inf
     evicted: bool = False
@@ -81,7 +85,10 @@ class Replay:
             while self._events and self._events[0][0] <= due:
                 heapq.heappop(self._events)[3]()
             simulation.settle()
-            if not self._events:
+            overrun_to_come = (
+                simulation.cluster.timeline.on_estimate and self._idle_instants < _MAX_IDLE_INSTANTS
+            )
+            if not (self._events or overrun_to_come):
                 # Nothing more will finish, so reservations would lapse and begin again for ever.
                 simulation.scheduler.stop_reserving(simulation.now)
                 simulation.settle()
@@ -148,9 +155,21 @@ class Replay:
     def _start(self, stint: Stint, outcome: Outcome) -> None:
         host = self.simulation.cluster.placed[stint.uid]
         stint.node, stint.started = host.name, self._elapsed
-        stint.amounts = host.pods[stint.uid].shape.requests.amounts if host.node else ()
-        if self.timed and (runs_for := _run_time(outcome.pod)) < math.inf:
+        pod = host.pods[stint.uid]
+        stint.amounts = pod.shape.requests.amounts if host.node else ()
+        stint.devices = _devices_of(pod, self.simulation.cluster)
+        if not self.timed:
+            return
+        runs_for, now = _run_time(outcome.pod), self.simulation.now
+        time_left = max(min(pod.began, now) + pod.lifetime.limit - now, 0)
+        if time_left < runs_for:
+            self._at(self._elapsed + time_left, _ENDING, partial(self._time_out, stint))
+        elif runs_for < math.inf:
             self._at(self._elapsed + runs_for, _ENDING, partial(self._finish, stint))
+
+    def _time_out(self, stint: Stint) -> None:
+        if stint.ended == math.inf:
+            self.simulation.end(stint.uid, "failed", "it ran past its activeDeadlineSeconds")
 
     def _finish(self, stint: Stint) -> None:
         if stint.evicted:
@@ -174,6 +193,17 @@ def unscheduled(pod: api.Pod) -> api.Pod:
 def comes_back(pod: api.Pod) -> bool:
     owner = pod.metadata.controller
     return bool(owner and owner.kind != "Node" and not pod.metadata.deletion_timestamp)
+
+
+def _devices_of(pod: Pod, cluster: Cluster) -> Sequence[str]:
+    ledger = cluster.devices
+    if not ledger.claims:
+        return ()
+    named = [claim for name in pod.shape.claims.devices if (claim := ledger.claims.get(name.key))]
+    allocations = filter(None, (claim.status.allocation for claim in (*named, *ledger.extended.on(pod.uid))))
+    return [
+        f"{e.driver}/{e.pool}/{e.device}" for allocation in allocations for e in allocation.devices.results
+    ]
 
 
 def _run_time(pod: api.Pod) -> float:

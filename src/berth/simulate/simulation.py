@@ -31,6 +31,7 @@ from berth.simulate.manifests import Manifests
 T = TypeVar("T", bound=ApiObject)
 
 Status = Literal["running", "scheduled", "waiting", "preempted", "finished", "failed", "deleted"]
+_PHASES = {"finished": "Succeeded", "failed": "Failed"}
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Setup:
     seed: int = 0
     #: When the simulation begins, in seconds since the epoch.
     now: float = 0
+    #: None for the default.
+    reserve_after: float | None = None
 
 
 @dataclass(slots=True)
@@ -66,14 +69,17 @@ class Journal:
 
 class Simulation:
     def __init__(self, manifests: Manifests, setup: Setup, timed: bool = False) -> None:
-        """It starts empty. Only a `timed` one reserves room for starving gangs, and lets gangs time out."""
+        """It starts empty. Only in a `timed` one do gangs time out."""
+        reserves = timed or setup.settings.policy.backfill
+        by_default = Timing.reserve_after if reserves else 0
         config = setup.settings.config
         self._timing = Timing(
             config.pod_initial_backoff_seconds,
             config.pod_max_backoff_seconds,
             sweep_interval=math.inf,
-            reserve_after=Timing.reserve_after if timed else 0,
+            reserve_after=by_default if setup.reserve_after is None else max(setup.reserve_after, 0),
             gangs_time_out=timed,
+            is_virtual=not setup.now,
         )
         self.ledger = Ledger(setup.exempt_namespaces) if setup.queues else None
         self.scheduler = Scheduler(
@@ -145,10 +151,10 @@ class Simulation:
         for action in self._translator.apply(change, self.now):
             self._perform(action)
 
-    def reserve_for(self, gang: str) -> None:
-        """Keeps room for a gang as if it had starved, for as long as it waits."""
-        self._starving = gang
-        for action in self.scheduler.reserve_for(gang, self.now):
+    def reserve_for(self, owner: str) -> None:
+        """Keeps room for a unit as if it had starved, for as long as it waits."""
+        self._starving = owner
+        for action in self.scheduler.reserve_for(owner, self.now):
             self._perform(action)
 
     def end(self, uid: str, status: Status, reason: str | None = None) -> None:
@@ -156,13 +162,14 @@ class Simulation:
         self._touch(uid)
         outcome, host = self.outcomes[uid], self.cluster.placed.get(uid)
         pod = host.pods[uid] if host else None
-        if status == "finished" and gang_key(outcome.pod.metadata):
-            self.store(FinishedMember.of(replace(outcome.pod, status=api.PodStatus("Succeeded"))))
+        ran = pod is not None and status in _PHASES
+        if ran and gang_key(outcome.pod.metadata):
+            self.store(FinishedMember.of(replace(outcome.pod, status=api.PodStatus(_PHASES[status]))))
         self.apply(Deleted(api.Pod, uid))
         if pod:
             self.claims.pod_left(pod)
         outcome.status, outcome.reason = status, reason
-        outcome.node = outcome.node if status == "finished" else None
+        outcome.node = outcome.node if ran else None
         self.on_move(outcome)
 
     def settle(self) -> None:

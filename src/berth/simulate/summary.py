@@ -17,6 +17,22 @@ from berth.state.cluster import Cluster
 DEVICES = "devices"
 
 
+class Run(Result):
+    """One life of a pod. Times are seconds from the start, and None for what did not happen."""
+
+    asked: float | None
+    started: float | None
+    ended: float | None
+    node: str | None
+    devices: Sequence[str]
+    evicted: bool
+
+    @classmethod
+    def of(cls, stint: Stint) -> Self:
+        started, ended = (each if each < math.inf else None for each in (stint.started, stint.ended))
+        return cls(stint.asked, started, ended, stint.node or None, stint.devices, stint.evicted)
+
+
 class Waits(Result):
     """Seconds from asking for a node to getting one. A wait that never ended is not counted."""
 

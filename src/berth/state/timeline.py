@@ -40,6 +40,10 @@ class Timeline:
         if self._tenures.pop(uid, None):
             self.on_estimate.pop(uid, None)
 
+    def ends_in_time(self, stay: float) -> bool:
+        """Whether what starts now, and stays for so many seconds, is gone before the reservation starts."""
+        return self.reservation is not None and self.now + stay <= self.reservation.start < math.inf
+
     def estimate(self, uid: str) -> BoundEstimate | None:
         """As it was at the binding."""
         tenure = self._tenures.get(uid)

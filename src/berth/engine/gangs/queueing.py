@@ -135,6 +135,7 @@ class Gangs:
         entry, failed = pending.gangs[gang.key], max(members, key=lambda each: each.errors)
         pending.stop_waiting(entry, now)
         entry.pod, entry.errors = lead.pod, failed.errors
+        pending.set_handicap(entry, [each.pod for each in members])
         entry.since = failed.since if failed.errors else entry.since
         # Members that are placed are of no use until the gang is whole.
         entry.ahead = bool(self._standing(gang) and self.missing(gang)) or any(each.ahead for each in members)

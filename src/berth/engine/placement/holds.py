@@ -1,13 +1,14 @@
 """What is held for others, as a given pod must see it."""
 
 import math
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import compress
 
 import numpy as np
 
 from berth.engine.placement.planner import Plan, admitted_by
-from berth.engine.unit import Unit
+from berth.engine.unit import Unit, owner_of
 from berth.model.claims import NO_CLAIMS
 from berth.model.pod import Pod
 from berth.state.assignments import HeldRoom
@@ -21,7 +22,7 @@ _NOTHING_HELD = nullcontext()
 
 def is_rival(cluster: Cluster, pod: Pod, room: HeldRoom) -> bool:
     """Whether the pod must leave this room alone."""
-    if not room.is_nomination and pod.shape.is_essential:
+    if not room.is_nomination and _passes_reservation(cluster, pod):
         return False
     if room.pod.shape.priority >= min(pod.shape.priority, cluster.acting_priority):
         return True
@@ -30,6 +31,16 @@ def is_rival(cluster: Cluster, pod: Pod, room: HeldRoom) -> bool:
     # Room that one queue has taken back is safe from all other queues, or its victims would return to it.
     leaves = {cluster.quota.leaf_of(pod), cluster.quota.leaf_of(room.pod)}
     return len(leaves) > 1 and None not in leaves
+
+
+def _passes_reservation(cluster: Cluster, pod: Pod) -> bool:
+    return cluster.timeline.is_backfilling or pod.shape.is_essential
+
+
+def on_estimate(cluster: Cluster) -> list[Pod]:
+    """The placed pods that were let into reserved room on an estimate."""
+    placed = cluster.placed
+    return [placed[uid].pods[uid] for uid in cluster.timeline.on_estimate if uid in placed]
 
 
 def own_holds(cluster: Cluster, unit: Unit) -> list[HeldRoom]:
@@ -68,7 +79,7 @@ def rival_holds(
         rooms = list(holds.values())
     own = None if as_stranger else holds.get(pod.uid)
     # Spares most holds the full question.
-    outranking = priority if not pod.shape.is_essential else math.inf
+    outranking = math.inf if _passes_reservation(cluster, pod) else priority
     rooms = [
         room
         for room in rooms
@@ -97,7 +108,26 @@ def uses_claims(cluster: Cluster, pod: Pod) -> bool:
     return pod.shape.claims is not NO_CLAIMS or any(served)
 
 
-def honouring_holds(cluster: Cluster, unit: Unit) -> AbstractContextManager[None]:
+def honouring_holds(cluster: Cluster, unit: Unit, may_backfill: bool = True) -> AbstractContextManager[None]:
+    """Meanwhile, rules see the holds as this unit must. One that ends in time sees no reservation."""
+    timeline = cluster.timeline
+    if timeline.reservation is None:
+        return _honouring_claims(cluster, unit)
+    return _beside_reservation(cluster, unit, may_backfill and timeline.ends_in_time(unit.expected_stay))
+
+
+@contextmanager
+def _beside_reservation(cluster: Cluster, unit: Unit, is_backfilling: bool) -> Iterator[None]:
+    timeline = cluster.timeline
+    outer, timeline.is_backfilling = timeline.is_backfilling, is_backfilling
+    try:
+        with _honouring_claims(cluster, unit):
+            yield
+    finally:
+        timeline.is_backfilling = outer
+
+
+def _honouring_claims(cluster: Cluster, unit: Unit) -> AbstractContextManager[None]:
     """Meanwhile, the volumes and devices that are held against the unit count as taken.
 
     Room is supposed node by node, but a volume or a device may serve many nodes. Towards holds, all of a
@@ -118,11 +148,13 @@ def honouring_holds(cluster: Cluster, unit: Unit) -> AbstractContextManager[None
 
 
 def reserved_for(cluster: Cluster, plan: Plan, among: Ints) -> str:
-    """The gang for which room is reserved on one of these rows where the pod would otherwise fit."""
+    """The unit for which room is reserved on one of these rows where the pod would otherwise fit."""
+    if not cluster.reserved or cluster.timeline.is_backfilling:
+        return ""
     hosts, holds = cluster.nodes.hosts, cluster.holds
     reserved = {
-        row: holds[uid].pod.shape.gang
-        for row in (np.intersect1d(cluster.held_rows.rows, among).tolist() if cluster.reserved else ())
+        row: holds[uid].pod
+        for row in np.intersect1d(cluster.held_rows.rows, among).tolist()
         for uid in hosts[row].held
         if not holds[uid].is_nomination
     }
@@ -130,4 +162,4 @@ def reserved_for(cluster: Cluster, plan: Plan, among: Ints) -> str:
         return ""
     rows = np.array(list(reserved))
     admitted = rows[admitted_by(plan.filters, Selection(cluster, rows), cluster.nodes.present[rows])]
-    return reserved[int(admitted[0])] if len(admitted) else ""
+    return owner_of(reserved[int(admitted[0])]) if len(admitted) else ""

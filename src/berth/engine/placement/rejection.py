@@ -47,6 +47,12 @@ class Rejection:
     keeps_nomination: bool = False
     reclaim: Reclaim | None = None
 
+    @property
+    def awaits_room(self) -> bool:
+        """Whether pods that leave could help."""
+        topics = self.hints.topics
+        return self.hints.veto is None and (EventType.ROOM_FREED in topics or EventType.DEVICES in topics)
+
 
 def reject(attempt: Attempt) -> Rejection:
     if not attempt.unit.gang:

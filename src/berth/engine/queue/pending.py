@@ -1,6 +1,7 @@
 """The owner of waiting: every pending pod and gang, where it is, and why."""
 
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from itertools import count
 
 from berth.engine.actions import ClearNomination, Report
@@ -24,30 +25,45 @@ from berth.quota.reclaim import Reclaimer
 from berth.state.cluster import Cluster
 
 _FAILURE, _FOLLOWING = "ScheduleAttemptFailure", "AlikePodScheduled"
+#: Each second of a unit's limit puts its turn off by so many, up to a limit of a week.
+_HANDICAP, _LONG = 2, 7 * 86400
 
 
 class Pending:
-    def __init__(self, cluster: Cluster, ledger: Ledger, reclaimer: Reclaimer, timing: Timing) -> None:
+    def __init__(
+        self, cluster: Cluster, ledger: Ledger, reclaimer: Reclaimer, timing: Timing, backfill: bool
+    ) -> None:
         #: Every pod of ours that is not known to be bound, by UID; and every gang that has pods to place.
         self.pods: dict[str, QueuedUnit] = {}
         self.gangs: dict[str, QueuedUnit] = {}
-        self.queue = SchedulingQueue(timing, FairOrder(cluster, ledger))
+        self.queue = SchedulingQueue(timing, FairOrder(cluster, ledger), by_age=backfill)
         self.reporter = Reporter(cluster, ledger)
         #: These file the parked ones by what wakes them: events, freed quota, others' usage and time.
         self.unschedulable = UnschedulableUnits(cluster)
         self.backlog: Backlog[QueuedUnit] = Backlog(cluster)
         self.reclaims = ReclaimRetries(self.queue, reclaimer)
-        self.reservations = Reservations(cluster, timing.reserve_after)
+        self.reservations = Reservations(cluster, timing, backfill)
         #: The nominees whose victims may leave without any event on their own nodes.
         self.awaiting_victims: dict[QueuedUnit, None] = {}
         self._cluster = cluster
         self._ledger = ledger
+        self._backfill = backfill
         self._order = count()
 
     def add(self, pod: Pod, now: float) -> QueuedUnit:
         # Creation time keeps the order of arrival across a restart.
         entry = self.pods[pod.uid] = QueuedUnit(pod, min(pod.created, now), next(self._order), now)
+        self.set_handicap(entry, [pod])
         return entry
+
+    def set_handicap(self, entry: QueuedUnit, pods: Iterable[Pod]) -> None:
+        """Short work goes first, but only by a limit, which is enforced, and only for so long."""
+        if self._backfill:
+            entry.handicap = _HANDICAP * min(max([pod.lifetime.limit for pod in pods]), _LONG)
+
+    def stay_of(self, unit: Unit) -> Hashable:
+        """Units that differ in this are not alike, whatever their shapes."""
+        return (unit.longest_stay, unit.expected_stay) if self._backfill else None
 
     def remove(self, uid: str, now: float) -> None:
         if entry := self.pods.pop(uid, None):
@@ -62,6 +78,7 @@ class Pending:
         self._cluster.remove(uid)
         self._cluster.release(uid)
         self._cluster.set_evicting(uid, False)
+        self._cluster.timeline.forget(uid)
         self.remove(uid, now)
         self._ledger.withdraw(uid)
 
@@ -69,7 +86,9 @@ class Pending:
         """It waits no more."""
         if entry.sub_queue:
             self.queue.move(entry, None)
-        self.reservations.end(entry, now)
+        if entry.starvation:
+            self.reservations.end(entry)
+            self.reservations.starving.discard(entry)
         if entry.rejection or entry.request:
             self.stop_waiting(entry, now)
             self.backlog.drop(entry)
@@ -102,24 +121,24 @@ class Pending:
 
     def park(self, entry: QueuedUnit, unit: Unit, rejection: Rejection, now: float) -> list[Report]:
         """After a clean attempt that placed nothing, once its holds are as they will stay."""
-        members, request, reason = (
-            [self.pods[pod.uid] for pod in unit.members],
-            entry.request,
-            rejection.reason,
-        )
+        if self._backfill and rejection.reason:
+            outlook = self.reservations.outlook(entry, unit.pods[0].lifetime.fault, now)
+            rejection = replace(rejection, reason=replace(rejection.reason, outlook=outlook))
+        members, request, reason = [self.pods[p.uid] for p in unit.members], entry.request, rejection.reason
         entry.since, entry.rejections = now, entry.rejections + 1
         entry.tried, entry.rejection = unit if unit.gang else None, rejection
         for each in (entry, *members):
             each.errors, each.ahead = 0, each.ahead and each.is_gang
         if reason is None:
             # A wait for quota is no starving.
-            self.reservations.end(entry, now)
+            self.reservations.end(entry)
+            self.reservations.starving.discard(entry)
             entry.starvation = None
-        elif unit.gang and unit.missing:
-            self.reservations.starves(entry, now)
+        elif unit.missing and (unit.gang or (self._backfill and rejection.awaits_room)):
+            self.reservations.starving.add(entry, now)
         rooms = own_holds(self._cluster, unit)
-        alike = self._file(entry, unit, rejection, bool(rooms), now)
         nominated = [room for room in rooms if room.is_nomination]
+        alike = self._file(entry, unit, rejection, bool(rooms), bool(nominated) and not unit.gang, now)
         if nominated and (unit.gang or not nominated[0].hold.awaited <= nominated[0].host.pods.keys()):
             self.awaiting_victims[entry] = None
         if reason and not (request and reason.condition == UNSCHEDULABLE):
@@ -132,14 +151,36 @@ class Pending:
         return self.reporter.tell_of(self.backlog.file(request, reason is not None), now, entry.is_gang)
 
     def next_to_reserve(self, now: float) -> QueuedUnit | None:
-        if now < self.reservations.due:
+        """The unit for which room should now be reserved, or whose reservation should be reviewed."""
+        if now >= self.reservations.review_due:
+            return self.reservations.holder
+        entry = self.reservations.challenger(now)
+        if entry is None or (alike := self.unschedulable.class_of.get(entry)) is None:
             return None
-        return self.reservations.next_turn([each.first for each in self.unschedulable.classes.values()], now)
+        # While it or its like is about to be tried, it may fit.
+        tried = alike.representative or entry
+        return entry if tried.errors or tried.sub_queue is SubQueue.UNSCHEDULABLE else None
+
+    def pass_over(self, entry: QueuedUnit, now: float) -> None:
+        """Nothing is reserved for it, or for its like, for a while."""
+        alike = self.unschedulable.class_of.get(entry)
+        if entry is self.reservations.holder:
+            self.reservations.end(entry)
+            self.try_again(entry, now)
+        for each in list(alike.entries) if alike and alike.entries else [entry]:
+            self.reservations.starving.back_off(each, now)
+
+    def try_again(self, entry: QueuedUnit, now: float) -> None:
+        if entry.is_gang:
+            self._cluster.gangs.dirty[entry.pod.shape.gang] = None
+        elif entry.sub_queue in (SubQueue.UNSCHEDULABLE, SubQueue.ACTIVE):
+            self.retry(entry, now, "ReservationChanged")
 
     def fail(self, entry: QueuedUnit, error: str, now: float) -> Report:
         """For a pod."""
         entry.since = now
         entry.errors += 1
+        self.reservations.starving.discard(entry)
         self._cluster.release(entry.pod.uid)
         self._cluster.set_evicting(entry.pod.uid, False)
         if not entry.repairing:
@@ -158,7 +199,9 @@ class Pending:
         before = self.unschedulable.class_of[entry]
         hints, awaits_victims = before.hints, entry in self.awaiting_victims
         self.stop_waiting(entry, now)
-        alike = self.unschedulable.join(entry, (entry.pod.shape, before.nominated, None), before.nominated)
+        alike = self.unschedulable.join(
+            entry, (entry.pod.shape, before.nominated, None, self.stay_of(entry.unit)), before.nominated
+        )
         if len(alike.entries) == 1:
             alike.rejection = before.rejection
             self.unschedulable.add_hints(alike, hints)
@@ -167,10 +210,16 @@ class Pending:
         return alike
 
     def _file(
-        self, entry: QueuedUnit, unit: Unit, rejection: Rejection, holds_room: bool, now: float
+        self,
+        entry: QueuedUnit,
+        unit: Unit,
+        rejection: Rejection,
+        holds_room: bool,
+        nominated: bool,
+        now: float,
     ) -> EquivalenceClass:
-        alike, nominated = self.unschedulable.class_of.get(entry), holds_room and not unit.gang
-        key = _class_key(entry, unit, rejection, holds_room, alike)
+        alike = self.unschedulable.class_of.get(entry)
+        key = _class_key(entry, unit, rejection, holds_room, alike, self.stay_of(unit))
         if alike and alike.key != key:
             self.stop_waiting(entry, now)
         alike = self.unschedulable.join(entry, key, nominated)
@@ -197,14 +246,21 @@ class Pending:
 
 
 def _class_key(
-    entry: QueuedUnit, unit: Unit, rejection: Rejection, holds_room: bool, alike: EquivalenceClass | None
+    entry: QueuedUnit,
+    unit: Unit,
+    rejection: Rejection,
+    holds_room: bool,
+    alike: EquivalenceClass | None,
+    stay: Hashable,
 ) -> Hashable:
     kinship = entry.request.app.kinship if entry.request else None
     if not unit.gang:
-        return rejection.likeness or entry.pod.shape, holds_room, kinship
+        return (
+            entry if entry.holds_turn else (rejection.likeness or entry.pod.shape, holds_room, kinship, stay)
+        )
     if holds_room or unit.divisible:
         return unit.gang
     if rejection.reason is None:
         # It stays among the gangs that are like it, which would otherwise all be tried after it.
         return alike.key if alike else unit.gang
-    return rejection.likeness, kinship
+    return rejection.likeness, kinship, stay

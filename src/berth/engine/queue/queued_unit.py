@@ -44,6 +44,10 @@ class QueuedUnit:
     is_gang: bool = False
     #: Goes before all others of its priority.
     ahead: bool = False
+    #: So does the holder of a reservation, with backfill.
+    holds_turn: bool = False
+    #: With backfill, it takes its turn as if it had arrived this many seconds later.
+    handicap: float = 0
     attempts: int = 0
     rejections: int = 0
     #: Errors since the last clean attempt.
@@ -62,6 +66,10 @@ class QueuedUnit:
     #: What it was last told about quota, and when.
     held_by: tuple[HeldByQuota, float] | None = None
     starvation: Starvation | None = None
+
+    @property
+    def arrived(self) -> float:
+        return min(self.pod.created, self.queued_at)
 
     @property
     def unit(self) -> Unit:

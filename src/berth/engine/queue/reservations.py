@@ -1,84 +1,107 @@
 """Keeps room for one starving unit, so that a stream of small pods cannot take all that frees up."""
 
 import math
-from collections.abc import Iterable
 
+from berth.engine.placement.holds import on_estimate
 from berth.engine.preemption.victim_search import PreemptionPlan
-from berth.engine.queue.queued_unit import QueuedUnit, Starvation
-from berth.state.assignments import Hold, Purpose
+from berth.engine.queue.queued_unit import QueuedUnit
+from berth.engine.queue.starving import StarvingUnits
+from berth.engine.reasons import Outlook
+from berth.engine.timing import Timing
+from berth.state.assignments import HeldRoom, Hold, Purpose
 from berth.state.cluster import Cluster
+from berth.state.timeline import LATENESS
 
-_MAX_BACKOFF_DOUBLINGS = 4
+#: Seconds. After a change, a reservation's start is reviewed at most this often.
+_REVIEW_INTERVAL = 10
 
 
 class Reservations:
-    def __init__(self, cluster: Cluster, after: float) -> None:
+    def __init__(self, cluster: Cluster, timing: Timing, backfill: bool) -> None:
         self.holder: QueuedUnit | None = None
+        self.hold = Hold(Purpose.RESERVATION)
+        self.starving = StarvingUnits(timing.reserve_after, by_age=backfill)
+        #: How many have been made.
+        self.made = 0
         self._cluster = cluster
-        self._after = after or math.inf
-        self._hold = Hold(Purpose.RESERVATION)
+        self._backfill = backfill
+        self._is_virtual = timing.is_virtual
         self._held: list[str] = []
-        self._next_turn = math.inf
+        self._reviewed_at, self._review_at = 0.0, math.inf
+        #: The start that the holder has been told.
+        self._told = math.inf
 
     @property
     def due(self) -> float:
-        return self._hold.until if self.holder else self._next_turn
+        if self.holder and not self._backfill:
+            return self.hold.until
+        return min(self.starving.next_eligible, self.review_due)
+
+    @property
+    def review_due(self) -> float:
+        return min(self.hold.until, self._review_at) if self.holder else math.inf
+
+    @property
+    def rooms(self) -> list[HeldRoom]:
+        return list(filter(None, map(self._cluster.holds.get, self._held)))
 
     @property
     def is_intact(self) -> bool:
         return all(uid in self._cluster.holds for uid in self._held)
 
-    def starves(self, entry: QueuedUnit, now: float) -> None:
-        entry.starvation = entry.starvation or Starvation(now)
-        self._next_turn = min(self._next_turn, self._eligible_at(entry))
+    def challenger(self, now: float) -> QueuedUnit | None:
+        """The starving unit whose turn it is. A start may be weeks away, so priority takes the turn over."""
+        if self.holder and not self._backfill:
+            return None
+        first, holder = self.starving.first(now), self.holder
+        return None if first and holder and first.pod.shape.priority <= holder.pod.shape.priority else first
 
-    def next_turn(self, waiting: Iterable[QueuedUnit], now: float) -> QueuedUnit | None:
-        """The unit for which room should now be reserved, if there is one."""
-        times = {entry: self._eligible_at(entry) for entry in waiting if entry.starvation}
-        first = min((entry for entry, time in times.items() if time <= now), key=_order, default=None)
-        if first is None:
-            self._next_turn = min(times.values(), default=math.inf)
-        return first
-
-    def begin(self, entry: QueuedUnit, plan: PreemptionPlan, now: float) -> None:
+    def begin(self, entry: QueuedUnit, plan: PreemptionPlan, start: float, now: float) -> None:
+        """Or moves the holder's. `start` is infinite if it is not known."""
+        if entry is not self.holder:
+            self.made, self._told = self.made + 1, math.inf
+        if self.holder:
+            self.end(self.holder)
+        until = max(now + self.starving.after, start + LATENESS if start < math.inf else now)
+        self.hold = Hold(Purpose.RESERVATION, {pod.uid for pod in plan.victims}, until, start=start)
         self.holder, self._held = entry, [each.pod.uid for each in plan.assignments]
-        self._hold = Hold(Purpose.RESERVATION, {pod.uid for pod in plan.victims}, now + self._after)
+        self._cluster.timeline.reservation, entry.holds_turn = self.hold, self._backfill
         for each in plan.assignments:
-            self._cluster.hold(each.pod, each.host.name, self._hold, each.steps)
+            self._cluster.hold(each.pod, each.host.name, self.hold, each.steps)
+        self.reviewed(now)
 
-    def back_off(self, entry: QueuedUnit, now: float) -> None:
-        if starvation := entry.starvation:
-            starvation.not_before = now + self._after * 2 ** min(starvation.lapses, _MAX_BACKOFF_DOUBLINGS)
-            starvation.lapses += 1
-
-    def end(self, entry: QueuedUnit, now: float) -> None:
+    def end(self, entry: QueuedUnit) -> None:
         if entry is self.holder:
             for uid in self._held:
                 self._cluster.release(uid)
-            self.holder, self._held, self._next_turn = None, [], now
+            self.holder, self._held, self._cluster.timeline.reservation = None, [], None
+            entry.holds_turn = False
 
-    def stop(self, now: float) -> None:
-        """For good."""
-        if self.holder:
-            self.end(self.holder, now)
-        self._after = self._next_turn = math.inf
+    def extend(self, now: float) -> bool:
+        """One with no start goes on only while pods in its way leave. Services never do."""
+        remaining = {uid for uid in self.hold.awaited if uid in self._cluster.placed}
+        if progress := len(remaining) < len(self.hold.awaited):
+            self.hold.awaited, self.hold.until = remaining, now + self.starving.after
+        return progress
 
-    def renew(self, now: float) -> None:
-        """A reservation that has run out goes on only if some pod in its way has left."""
-        if (holder := self.holder) is None or now < self._hold.until:
-            return
-        remaining = {uid for uid in self._hold.awaited if uid in self._cluster.placed}
-        if len(remaining) < len(self._hold.awaited):
-            self._hold.awaited, self._hold.until = remaining, now + self._after
-        else:
-            # What is in the way may be services, which never finish.
-            self.back_off(holder, now)
-            self.end(holder, now)
+    def cluster_changed(self, now: float) -> None:
+        if self.holder and self._backfill:
+            self._review_at = min(self._review_at, max(now, self._reviewed_at + _REVIEW_INTERVAL))
 
-    def _eligible_at(self, entry: QueuedUnit) -> float:
-        starvation = entry.starvation
-        return max(starvation.since + self._after, starvation.not_before) if starvation else math.inf
+    def reviewed(self, now: float) -> None:
+        """With no change, the next review is when a pod overruns the estimate that let it in."""
+        timeline = self._cluster.timeline
+        times = (timeline.overruns_at(pod) for pod in on_estimate(self._cluster))
+        self._reviewed_at, self._review_at = now, min((t for t in times if t > now), default=math.inf)
 
+    def is_news(self, now: float) -> bool:
+        """A start is told as a latest time, so an earlier one is worth a write only if it halves the wait."""
+        start = self.hold.start
+        return start > self._told or 2 * (start - now) < self._told - now
 
-def _order(entry: QueuedUnit) -> tuple[float, ...]:
-    return -entry.pod.shape.priority, entry.starvation.since if entry.starvation else 0, entry.order
+    def outlook(self, entry: QueuedUnit, fault: str, now: float) -> Outlook:
+        if entry is not self.holder:
+            return Outlook(fault=fault)
+        if self.is_news(now):
+            self._told = 60 * math.ceil(self.hold.start / 60) if self.hold.start < math.inf else math.inf
+        return Outlook(True, self._told, self._is_virtual, fault)

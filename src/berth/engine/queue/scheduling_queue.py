@@ -10,11 +10,13 @@ from berth.state.heap import Heap
 
 
 class SchedulingQueue:
-    def __init__(self, timing: Timing, quota_order: FairOrder[QueuedUnit]) -> None:
+    def __init__(self, timing: Timing, quota_order: FairOrder[QueuedUnit], by_age: bool) -> None:
+        """With `by_age` a failed attempt costs a unit neither its place nor a backoff."""
         self.sizes = dict.fromkeys(SubQueue, 0)
         #: Arrivals by sub-queue and cause.
         self.incoming: Counter[tuple[SubQueue, str]] = Counter()
         self._timing = timing
+        self._by_age = by_age
         #: Orders the active entries that are in quota queues.
         self.quota_order = quota_order
         self._active: Heap[QueuedUnit] = Heap()
@@ -37,14 +39,16 @@ class SchedulingQueue:
             self.incoming[sub_queue, cause] += 1
         if sub_queue is not SubQueue.ACTIVE:
             return
-        if self.quota_order.takes(entry) and not entry.ahead:
+        ahead = entry.ahead or entry.holds_turn
+        if self.quota_order.takes(entry) and not ahead:
             self.quota_order.push(entry)
         else:
-            self._active.push((-entry.pod.shape.priority, not entry.ahead, entry.since, entry.order), entry)
+            turn = entry.arrived + entry.handicap if self._by_age else entry.since
+            self._active.push((-entry.pod.shape.priority, not ahead, turn, entry.order), entry)
 
     def retry(self, entry: QueuedUnit, now: float, cause: str) -> None:
         # While one quota queue's pod backed off, another's would take the room out of turn.
-        prompt = entry.ahead or self.quota_order.takes(entry)
+        prompt = self._by_age or entry.ahead or self.quota_order.takes(entry)
         failures = entry.errors or (0 if prompt else entry.rejections)
         wait = min(self._timing.initial_backoff * 2 ** min(failures - 1, 32), self._timing.max_backoff)
         ends = entry.since + wait if failures else now

@@ -81,7 +81,7 @@ class Wakeups:
         self._reconsider(self._pending.refile(entry, now), None, now, "PodUpdateLabel")
 
     def reconsider_nominee(self, entry: QueuedUnit, now: float, cause: str) -> None:
-        lone_nominee = entry.pod.uid in self._cluster.holds and not entry.pod.shape.gang
+        lone_nominee = self._cluster.nominated_node(entry.pod) and not entry.pod.shape.gang
         if lone_nominee and entry.sub_queue is SubQueue.UNSCHEDULABLE:
             if hints := self.probes.of_nominee(entry):
                 self._unschedulable.add_hints(self._unschedulable.class_of[entry], hints)
@@ -115,6 +115,7 @@ class Wakeups:
         cluster, unschedulable = self._cluster, self._unschedulable
         events, cluster.events, self._events_at = cluster.events, ClusterEvents(), now
         self._pending.reclaims.changes += 1
+        self._pending.reservations.cluster_changed(now)
         if not (unschedulable.classes and (events.rows or events.objects or unschedulable.follows_pods)):
             return
         cause = _cause(events)

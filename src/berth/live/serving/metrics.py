@@ -8,7 +8,7 @@ import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from berth.engine.actions import Bind, Decision, Evict
+from berth.engine.actions import Bind, Cause, Decision, Evict
 from berth.engine.inspect import View
 from berth.model.pod import Pod
 
@@ -57,6 +57,8 @@ class Metrics(Collector):
         self._phase_seconds, self._waited = cache(phase_seconds.labels), cache(waited.labels)
         self._tries = self._histogram("pod_scheduling_attempts", "Attempts that a bound pod took.", 1, 5)
         self._victims = self._histogram("preemption_victims", "Victims of each preemption.", 1, 7)
+        about = "Movable pods that were chosen for eviction, to make room."
+        self._moved = prometheus.Counter("berth_moved_pods", about, registry=self.registry)
         for profile in view.profiles:
             for result in _STATUSES:
                 self._attempts(profile, result)
@@ -76,7 +78,9 @@ class Metrics(Collector):
             self._phase_seconds(phase, decision.profile, _STATUSES[decision.result]).observe(spent)
         for action in decision.actions:
             if isinstance(action, Evict):
-                self._victims.observe(len(action.victims))
+                (self._moved.inc if action.cause is Cause.MOVE else self._victims.observe)(
+                    len(action.victims)
+                )
 
     def not_bound(self, pod: Pod) -> None:
         self._attempts(pod.shape.scheduler_name, "error").inc()
@@ -111,6 +115,17 @@ class Metrics(Collector):
             "berth_sweep_rescued_pods",
             "Pods that could have been placed but that no hint woke.",
             counters.rescued,
+        )
+        yield CounterMetricFamily(
+            "berth_reservations",
+            "Times that room was reserved for a starving pod or gang.",
+            counters.reservations,
+        )
+        yield GaugeMetricFamily(
+            "berth_reserved_pods", "Pods for which room is reserved now.", counters.reserved_pods
+        )
+        yield CounterMetricFamily(
+            "berth_backfilled_pods", "Pods that were let into reserved room.", counters.backfilled_pods
         )
 
     def _histogram(

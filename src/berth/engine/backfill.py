@@ -1,0 +1,153 @@
+"""Plans the reservation, keeps its start true, and answers for the work that is let into its room."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from berth.engine.placement.attempt import Attempt
+from berth.engine.placement.earliest_start import earliest_start
+from berth.engine.placement.evaluator import Evaluator
+from berth.engine.placement.holds import honouring_holds, on_estimate
+from berth.engine.preemption.preemptor import Preemptor
+from berth.engine.preemption.victim_search import PreemptionPlan
+from berth.engine.queue.pending import Pending
+from berth.engine.queue.queued_unit import QueuedUnit
+from berth.engine.unit import Unit
+from berth.framework.policy import Policy
+from berth.model.lifetime import BoundEstimate
+from berth.state.assignments import Assignment
+from berth.state.cluster import Cluster
+
+#: Seconds by which a start must move to be worth a new plan.
+_MARGIN = 60
+
+
+@dataclass
+class Backfill:
+    """Without the policy's `backfill`, only gangs reserve, and a reservation has no start."""
+
+    cluster: Cluster
+    evaluator: Evaluator
+    preemptor: Preemptor
+    pending: Pending
+    policy: Policy
+    #: How many pods have been let into reserved room.
+    pods_let_in: int = 0
+    #: When the reservation was last planned, and its earliest conceivable start then.
+    _planned: tuple[float, float] = 0, 0
+
+    def reserve(self, entry: QueuedUnit, unit: Unit | None, now: float) -> None:
+        """For the starving unit whose turn it is, or for the holder when its reservation is due a review."""
+        if unit is None or any(map(self.cluster.nominated_node, unit.members)):
+            self.pending.pass_over(entry, now)
+        elif entry is self.pending.reservations.holder:
+            self._review(entry, unit, now)
+        else:
+            plan, start = self._plan(unit, now)
+            # Order alone gives a lone pod the room of one other, and a wait of unknown length idles the rest.
+            if plan and (unit.gang or start < math.inf or len(plan.victims) > 1):
+                self._begin(entry, plan, start, now)
+            else:
+                self.pending.pass_over(entry, now)
+
+    def overrun_plan(self, attempt: Attempt) -> PreemptionPlan | None:
+        """For a holder that does not fit."""
+        uids = self._overrunning()
+        return self.preemptor.evict_overrun(attempt, uids) if uids else None
+
+    def record(self, entry: QueuedUnit, unit: Unit, batches: Iterable[Sequence[Assignment]]) -> None:
+        """Fixes the start and the estimate of pods that have just been placed."""
+        if not (self.policy.backfill or self.policy.min_runtime):
+            return
+        timeline, reservations = self.cluster.timeline, self.pending.reservations
+        placed = [each for batch in batches for each in batch]
+        let_in = reservations.holder not in (None, entry) and self._takes_reserved_room(unit, placed)
+        self.pods_let_in += let_in * len(placed)
+        on_its_word = let_in and timeline.now + unit.longest_stay > reservations.hold.start
+        for each in placed:
+            seconds = each.pod.lifetime.estimate_or(unit.spec.estimate)
+            counts = self.policy.backfill and seconds < each.pod.lifetime.limit
+            timeline.record(each.pod, BoundEstimate.of(seconds, on_its_word) if counts else None)
+
+    def _review(self, entry: QueuedUnit, unit: Unit, now: float) -> None:
+        reservations = self.pending.reservations
+        reservations.reviewed(now)
+        start, has_run_out = reservations.hold.start, now >= reservations.hold.until
+        if has_run_out and start == math.inf:
+            if not reservations.extend(now):
+                self.pending.pass_over(entry, now)
+        elif has_run_out or self._is_broken(unit):
+            plan, start = self._plan(unit, now)
+            if plan and not (has_run_out and start <= now):
+                self._begin(entry, plan, start, now)
+            else:
+                self.pending.pass_over(entry, now)
+        elif self._could_be_sooner(unit, now):
+            plan, sooner = self._plan(unit, now)
+            if plan and sooner < start:
+                self._begin(entry, plan, sooner, now)
+        if self._overrunning():
+            self.pending.try_again(entry, now)
+
+    def _begin(self, entry: QueuedUnit, plan: PreemptionPlan, start: float, now: float) -> None:
+        before = self.pending.reservations.holder
+        self.pending.reservations.begin(entry, plan, start, now)
+        if before and before is not entry:
+            self.pending.try_again(before, now)
+        # With holds of its own it no longer speaks for alike units, and it has something to be told.
+        if before is not entry or self.pending.reservations.is_news(now):
+            self.pending.try_again(entry, now)
+
+    def _plan(self, unit: Unit, now: float) -> tuple[PreemptionPlan | None, float]:
+        """Where the unit would go if the pods in its way left, and when they will have."""
+        end, timed = self.cluster.timeline.end, self.policy.backfill
+        earliest = self._earliest(unit) if timed else math.inf
+        self._planned = now, earliest
+        with honouring_holds(self.cluster, unit):
+            time_left = (lambda pod: end(pod) - now) if earliest < math.inf else None
+            plan = self.preemptor.reservation(Attempt(self.evaluator, unit), time_left)
+        return plan, max(map(end, plan.victims)) if plan and timed else math.inf
+
+    def _is_broken(self, unit: Unit) -> bool:
+        """A node has gone, or a pod that need not respect the reservation has taken its room."""
+        reservations, held = self.pending.reservations, np.zeros(len(self.cluster.nodes), np.bool_)
+        held[[room.host.row for room in reservations.rooms]] = True
+        earliest = earliest_start(
+            self.cluster, self.evaluator.planner, unit, held & self.cluster.nodes.present
+        )
+        return not reservations.is_intact or earliest > reservations.hold.start + _MARGIN
+
+    def _could_be_sooner(self, unit: Unit, now: float) -> bool:
+        """Pods mostly end well before their limits."""
+        reservations, earliest, (planned_at, planned_for) = (
+            self.pending.reservations,
+            self._earliest(unit),
+            self._planned,
+        )
+        if earliest + _MARGIN >= reservations.hold.start:
+            return False
+        # Where devices or other pods decide, the bound says little, and only another search can tell.
+        return earliest + _MARGIN < planned_for or now >= planned_at + reservations.starving.after
+
+    def _earliest(self, unit: Unit) -> float:
+        return earliest_start(self.cluster, self.evaluator.planner, unit, self.cluster.nodes.present)
+
+    def _overrunning(self) -> set[str]:
+        return {pod.uid for pod in on_estimate(self.cluster) if self.cluster.timeline.has_overrun(pod)}
+
+    def _takes_reserved_room(self, unit: Unit, placed: Sequence[Assignment]) -> bool:
+        cluster, evaluator = self.cluster, self.evaluator
+        if not cluster.timeline.ends_in_time(unit.expected_stay):
+            return False
+        for each in placed:
+            if each.host.held or each.steps:
+                with cluster.trial():
+                    cluster.unassign(each)
+                    with honouring_holds(cluster, unit, may_backfill=False):
+                        if not evaluator.fits(
+                            each.pod, evaluator.planner.plan(each.pod.shape), each.host.row
+                        ):
+                            return True
+        return False
