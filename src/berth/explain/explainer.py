@@ -9,6 +9,7 @@ from berth.explain.diagnosis import Doctor
 from berth.explain.fixes import Search
 from berth.explain.results import Explanation, Group, NearMiss
 from berth.explain.scores import scores
+from berth.explain.starts import Starts, restore_reservation
 from berth.model import api
 from berth.model.shape import DEFAULT_SCHEDULER
 from berth.model.words import listed
@@ -31,16 +32,14 @@ class Explainer:
             self.caveats.append("no effect: arrival and run times (every pod arrives at once, and stays)")
         self.is_live = manifests.is_live
         self._doctor = Doctor(self.simulation, manifests)
+        self._starts = Starts(manifests, setup)
         self._is_scheduled = False
 
     def schedule(self) -> None:
         if self._is_scheduled:
             return
         self._is_scheduled = True
-        said = (_said(each.pod) for each in self.simulation.outcomes.values() if not each.node)
-        # A reservation is only in the scheduler's memory, and shows only in what it has told other pods.
-        if gang := next(filter(None, (StoredReason.of(each).reserved_for for each in said if each)), None):
-            self.simulation.reserve_for(gang)
+        restore_reservation(self.simulation)
         self.simulation.conclude()
 
     def explain(self, key: str) -> Explanation:
@@ -78,6 +77,7 @@ class Explainer:
             funnel=found.funnel,
             nearest=[NearMiss(each.host.name, [o.miss for o in each.objections]) for each in found.misses],
             preemption=found.preemption,
+            expected_start=self._starts.of(self.simulation, key),
             fixes=search.fixes(found.cause),
             cut_short=search.is_spent,
         )
@@ -126,8 +126,8 @@ class Explainer:
             return Cause("Quota", f"It is held by the quota queues of {name}", detail)
         if stored.failed:
             return Cause("Error", f"{name} fails to bind it", f"{fits}, but {said.message}")
-        if gang := stored.reserved_for:
-            return Cause("Reserved", f"The room that it would fit is reserved for gang {gang}", fits)
+        if owner := stored.reserved_for:
+            return Cause("Reserved", f"The room that it would fit is reserved for {owner}", fits)
         detail = f"{fits}, so {name} has yet to try again, or has rules that were not given here"
         return Cause("Fits", "Nothing that can be seen from here stands in its way", detail)
 
