@@ -68,7 +68,7 @@ def _holds(core):
     holder = core.pending.reservations.holder
     assert len(reserved) == cluster.reserved
     assert set(reserved) <= ({holder.pod.shape.gang} if holder else set())
-    assert holder is None or holder in core.pending.gangs.values()
+    assert holder is None or holder in (*core.pending.gangs.values(), *core.pending.pods.values())
 
 
 def _waiting(core):
