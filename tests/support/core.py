@@ -11,11 +11,12 @@ from berth.dialects.coscheduling import FINISHED_MEMBERS, POD_GROUPS
 from berth.dialects.translator import Translator
 from berth.dialects.yunikorn.metadata import PRIORITY_CLASSES
 from berth.engine.actions import Bind, Evict, Fail, Prepare, Report, ShowDemand
-from berth.engine.changes import Deleted, EvictionEnded, QueuesConfigured, Updated
+from berth.engine.changes import Deleted, EvictionEnded, FeaturesSet, QueuesConfigured, Updated
 from berth.engine.scheduler import Scheduler
 from berth.engine.timing import Timing
 from berth.framework.policy import Policy
 from berth.model.documents import convert_strictly
+from berth.model.features import DEFAULT_FEATURES
 from berth.model.kinds import KINDS
 from berth.model.pod import Pod
 from berth.quota.ledger import Ledger
@@ -34,7 +35,16 @@ def decode(manifest):
 
 
 class Core:
-    def __init__(self, *objects, seed=0, queues=None, policy=Policy(), timing=Timing(), **config):
+    def __init__(
+        self,
+        *objects,
+        seed=0,
+        queues=None,
+        policy=Policy(),
+        timing=Timing(),
+        features=DEFAULT_FEATURES,
+        **config,
+    ):
         profiles = with_policy(settings_from(convert_strictly(config, Configuration)), policy).profiles
         ledger = Ledger(["kube-system"]) if queues else None
         self.use(Scheduler(profiles, timing, seed, ledger=ledger, policy=policy))
@@ -48,6 +58,7 @@ class Core:
         #: What each gang last showed an autoscaler, and the pods that were failed.
         self.demands = {}
         self.failed = {}
+        self.apply(FeaturesSet(features))
         if queues:
             self.configure(queues)
         self.add(*objects)
@@ -166,7 +177,7 @@ class Core:
 
     def scores(self, manifest):
         """The total score of each feasible node, for a pod that is not added."""
-        pod = Pod.of(decode(manifest))
+        pod = Pod.of(decode(manifest), features=self.cluster.features)
         rows = self.view.feasible(pod)
         scores = self.view.scores(pod, rows) if len(rows) else []
         return {

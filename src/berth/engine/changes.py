@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from berth.engine.actions import Consult, Prepare
 from berth.model import api
 from berth.model.base import ApiObject
+from berth.model.features import Features
 from berth.model.gangs import Membership
 from berth.model.queues import Enrolment, NamespaceTerms, QueueConfig
 
@@ -95,6 +96,13 @@ class Consulted:
 
 
 @dataclass(slots=True)
+class FeaturesSet:
+    """The rules from now on. A pod's requests follow them from its next update."""
+
+    features: Features
+
+
+@dataclass(slots=True)
 class QueuesConfigured:
     config: QueueConfig
 
@@ -132,6 +140,7 @@ Change = (
     | Prepared
     | Consulted
     | EvictionEnded
+    | FeaturesSet
     | QueuesConfigured
     | QueuesUnavailable
     | TermsSet

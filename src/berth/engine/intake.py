@@ -12,6 +12,7 @@ from berth.engine.changes import (
     Consulted,
     Deleted,
     EvictionEnded,
+    FeaturesSet,
     LastChoiceSet,
     Listed,
     MemberFinished,
@@ -84,6 +85,8 @@ class Intake:
                 return self.nominations.eviction_ended(change, now)
             case Consulted() if self.extenders:
                 self.extenders.answered(change)
+            case FeaturesSet(features):
+                self.cluster.set_features(features)
             case QueuesConfigured(config) if self.cluster.quota:
                 self._configure(config)
             case QueuesUnavailable(why):
@@ -115,7 +118,10 @@ class Intake:
         if given.status.finished or is_pause_pod(given):
             self._forget(given.key, now)
             return
-        pod = Pod.of(given, member.gang, member.role, member.leads) if member else Pod.of(given)
+        if member:
+            pod = Pod.of(given, member.gang, member.role, member.leads, cluster.features)
+        else:
+            pod = Pod.of(given, features=cluster.features)
         ours, entry = pod.shape.scheduler_name in self.profiles, self.pending.pods.get(pod.uid)
         reenrolled = change.enrolment is not None and self._enrol(pod, change.enrolment)
         if pod.node_name or ours:

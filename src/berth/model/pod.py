@@ -7,6 +7,7 @@ from typing import Self
 from msgspec import Struct
 
 from berth.model import api
+from berth.model.features import DEFAULT_FEATURES, Features
 from berth.model.lifetime import MOVABLE, OPEN_ENDED, Lifetime
 from berth.model.shape import Shape, shape_of
 
@@ -39,7 +40,14 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
     movable: bool = False
 
     @classmethod
-    def of(cls, pod: api.Pod, gang: str = "", role: str = "", leads: bool = False) -> Self:
+    def of(
+        cls,
+        pod: api.Pod,
+        gang: str = "",
+        role: str = "",
+        leads: bool = False,
+        features: Features = DEFAULT_FEATURES,
+    ) -> Self:
         metadata, spec, status = pod.metadata, pod.spec, pod.status
         terminating = metadata.deletion_timestamp is not None
         scheduled = status.condition("PodScheduled")
@@ -49,7 +57,7 @@ class Pod(Struct, frozen=True, eq=False, gc=False):
             uid=metadata.uid,
             namespace=metadata.namespace,
             name=metadata.name,
-            shape=shape_of(pod, gang, role, leads),
+            shape=shape_of(pod, gang, role, leads, features),
             node_name=spec.node_name,
             nominated_node=status.nominated_node_name,
             phase=status.phase,

@@ -71,6 +71,8 @@ class Snapshot:
     objects: list[ApiObject] = field(default_factory=list)
     #: The kinds that it would not list, and why.
     unreadable: dict[Kind, str] = field(default_factory=dict)
+    #: Its minor version, if it told.
+    minor: int | None = None
 
 
 @dataclass(slots=True)
@@ -119,6 +121,7 @@ class Manifests:
         """An object in the documents replaces the cluster's of the same name."""
         self.all: list[Manifest] = []
         self.is_live = snapshot is not None
+        self.server_minor = snapshot.minor if snapshot else None
         self.unreadable = snapshot.unreadable if snapshot else {}
         #: How many objects of each kind were of no use to scheduling.
         self.ignored: Counter[str] = Counter()
@@ -181,7 +184,7 @@ class Manifests:
                 raise InputError(f"{document.place}: not a Kubernetes object, since it has no {missing}")
         kind = _KINDS.get(name)
         group = version.rpartition("/")[0]
-        if kind and version == kind.api_version:
+        if kind and (version == kind.api_version or version in kind.other_versions):
             self._add(document, kind)
         elif kind and ("." not in group or group == kind.api_version.rpartition("/")[0]):
             raise InputError(

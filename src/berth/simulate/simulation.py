@@ -15,11 +15,20 @@ from berth.config.settings import Settings
 from berth.dialects.coscheduling import FinishedMember, gang_key
 from berth.dialects.translator import Translator
 from berth.engine.actions import Action, Bind, ClearNomination, Evict, Fail, Prepare, Report, SkipDeleting
-from berth.engine.changes import Change, Deleted, EvictionEnded, Prepared, QueuesConfigured, Updated
+from berth.engine.changes import (
+    Change,
+    Deleted,
+    EvictionEnded,
+    FeaturesSet,
+    Prepared,
+    QueuesConfigured,
+    Updated,
+)
 from berth.engine.scheduler import Scheduler
 from berth.engine.timing import Timing
 from berth.model import api
 from berth.model.base import ApiObject
+from berth.model.features import DEFAULT_FEATURES, Features
 from berth.model.pod import Pod
 from berth.model.queues import QueueConfig
 from berth.model.shape import DEFAULT_SCHEDULER
@@ -44,6 +53,7 @@ class Setup:
     now: float = 0
     #: None for the default.
     reserve_after: float | None = None
+    features: Features = DEFAULT_FEATURES
 
 
 @dataclass(slots=True)
@@ -103,6 +113,7 @@ class Simulation:
         self._journal: Journal | None = None
         self._starving = ""
         self._timed = timed
+        self.apply(FeaturesSet(setup.features))
         if setup.queues:
             self.configure(setup.queues)
 

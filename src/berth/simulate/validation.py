@@ -39,9 +39,13 @@ def check_pod_spec(spec: api.PodSpec, path: str) -> None:
         where = f"{path}.tolerations[{index}]"
         _one_of(
             toleration.operator or "Equal",
-            ("Equal", "Exists") if toleration.key else ("Exists",),
+            ("Equal", "Exists", "Gt", "Lt") if toleration.key else ("Exists",),
             f"{where}.operator",
         )
+        if toleration.compares and api.int64(toleration.value) is None:
+            raise InputError(
+                f"{where}.value: {toleration.operator} needs a whole number, not {toleration.value!r}"
+            )
         _one_of(toleration.effect or _EFFECTS[0], _EFFECTS, f"{where}.effect")
     check_constraints(spec.topology_spread_constraints, f"{path}.topologySpreadConstraints")
     for index, constraint in enumerate(spec.topology_spread_constraints):
