@@ -13,7 +13,7 @@ from berth.quota.reclaim_policy import Losses, ReclaimPolicy
 from berth.state.assignments import Assignment
 from berth.state.charges import Charge
 from berth.state.cluster import Cluster
-from berth.state.columns import Ints
+from berth.state.columns import Ints, Mask
 from berth.state.nodes import NO_PODS
 
 #: Whether a pod is safe for now, whatever its priority. None where no pod can be.
@@ -147,9 +147,13 @@ class Soonest(InTime):
 
     compares_all_nodes = True
 
-    def __init__(self, gang: str, time_left: Callable[[Pod], float]) -> None:
+    def __init__(self, gang: str, time_left: Callable[[Pod], float], among: Mask | None) -> None:
         super().__init__(gang)
         self.severity = lambda pod: min(max(time_left(pod), 0), MAX_SEVERITY)
+        self._among = among
+
+    def narrow(self, rows: Ints) -> Ints:
+        return rows if self._among is None else rows[self._among[rows]]
 
 
 class Overrunning(VictimPolicy):

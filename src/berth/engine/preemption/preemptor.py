@@ -22,7 +22,7 @@ from berth.quota.queued import T
 from berth.quota.reclaim import Reclaimer, outlook, ripe_at
 from berth.quota.reclaim_policy import ReclaimPolicy
 from berth.state.cluster import Cluster
-from berth.state.columns import Ints
+from berth.state.columns import Ints, Mask
 
 #: Has the last word on a lone pod's candidates, which it is given with the best first.
 Choose = Callable[[Pod, Sequence[Candidate]], Candidate | None]
@@ -70,11 +70,11 @@ class Preemptor:
         return plan
 
     def reservation(
-        self, attempt: Attempt, time_left: Callable[[Pod], float] | None = None
+        self, attempt: Attempt, time_left: Callable[[Pod], float] | None = None, among: Mask | None = None
     ) -> PreemptionPlan | None:
         """Where the unit would go if the pods in its way left by themselves. With `time_left`, soonest."""
         gang = attempt.unit.gang
-        return self._search(attempt, Soonest(gang, time_left) if time_left else InTime(gang))
+        return self._search(attempt, Soonest(gang, time_left, among) if time_left else InTime(gang))
 
     def evict_overrun(self, attempt: Attempt, uids: Set[str]) -> PreemptionPlan | None:
         """A plan whose victims are all among these pods."""
