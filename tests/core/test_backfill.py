@@ -217,6 +217,19 @@ def test_age_wins_in_the_end(limit, patience):
     assert order_of(*arrivals) == ["early", "old", "late"]
 
 
+def test_a_unit_that_many_have_overtaken_for_a_day_gets_the_next_reservation():
+    core = fleet(node("a"), job("s0", 8, 600, nodeName="a"), job("old", 8), job("s1", 8, 600))
+    for n in range(600):
+        core.add(job(f"s{n + 2}", 8, 600))
+        core.wait(100)
+        core.now += 200
+        core.delete("Pod", f"s{n}")
+        core.settle()
+        if core.bound("old"):
+            break
+    assert n == 501
+
+
 def evictions_within(core, seconds):
     end, found = core.now + seconds, []
     while core.now < end and not found:

@@ -20,7 +20,7 @@ from tests.support.in_force import IN_FORCE
 CLUSTER_SCOPED = {
     "ClusterRole", "ClusterRoleBinding", "Namespace", "Node", "PriorityClass", "RuntimeClass",
     "PersistentVolume", "StorageClass", "CSINode", "CSIDriver", "VolumeAttachment", "DeviceClass",
-    "ResourceSlice", "CustomResourceDefinition",
+    "ResourceSlice", "DeviceTaintRule", "CustomResourceDefinition", "FlowSchema",
     "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding",
 }  # fmt: skip
 DEPLOY = Path(__file__).parents[2] / "deploy"

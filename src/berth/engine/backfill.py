@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from berth.engine.placement.attempt import Attempt
-from berth.engine.placement.earliest_start import earliest_start
 from berth.engine.placement.evaluator import Evaluator
 from berth.engine.placement.holds import honouring_holds, on_estimate
+from berth.engine.placement.openings import Openings
 from berth.engine.preemption.preemptor import Preemptor
 from berth.engine.preemption.victim_search import PreemptionPlan
 from berth.engine.queue.pending import Pending
@@ -38,6 +39,9 @@ class Backfill:
     #: When the reservation was last planned, and its earliest conceivable start then.
     _planned: tuple[float, float] = 0, 0
 
+    def __post_init__(self) -> None:
+        self._openings = Openings(self.cluster, self.evaluator.planner)
+
     def reserve(self, entry: QueuedUnit, unit: Unit | None, now: float) -> None:
         """For the starving unit whose turn it is, or for the holder when its reservation is due a review."""
         if unit is None or any(map(self.cluster.nominated_node, unit.members)):
@@ -62,6 +66,7 @@ class Backfill:
         if not (self.policy.backfill or self.policy.min_runtime):
             return
         timeline, reservations = self.cluster.timeline, self.pending.reservations
+        reservations.starving.starts += 1
         placed = [each for batch in batches for each in batch]
         let_in = reservations.holder not in (None, entry) and self._takes_reserved_room(unit, placed)
         self.pods_let_in += let_in * len(placed)
@@ -102,37 +107,36 @@ class Backfill:
 
     def _plan(self, unit: Unit, now: float) -> tuple[PreemptionPlan | None, float]:
         """Where the unit would go if the pods in its way left, and when they will have."""
-        end, timed = self.cluster.timeline.end, self.policy.backfill
-        earliest = self._earliest(unit) if timed else math.inf
-        self._planned = now, earliest
-        with honouring_holds(self.cluster, unit):
-            time_left = (lambda pod: end(pod) - now) if earliest < math.inf else None
-            plan = self.preemptor.reservation(Attempt(self.evaluator, unit), time_left)
-        return plan, max(map(end, plan.victims)) if plan and timed else math.inf
+        cluster, end = self.cluster, self.cluster.timeline.end
+        with honouring_holds(cluster, unit):
+            search = partial(self.preemptor.reservation, Attempt(self.evaluator, unit))
+            if not self.policy.backfill:
+                return search(), math.inf
+            earliest, promising = self._openings.earliest(unit, cluster.nodes.present)
+            self._planned = now, earliest
+            if earliest == math.inf:
+                return search(), math.inf
+            # The bound is mostly exact, and then few nodes need a dry run.
+            plan = search(lambda pod: end(pod) - now, promising)
+            if plan is None or max(map(end, plan.victims)) > earliest + _MARGIN:
+                plan = search(lambda pod: end(pod) - now)
+        return plan, max(map(end, plan.victims)) if plan else math.inf
 
     def _is_broken(self, unit: Unit) -> bool:
         """A node has gone, or a pod that need not respect the reservation has taken its room."""
         reservations, held = self.pending.reservations, np.zeros(len(self.cluster.nodes), np.bool_)
         held[[room.host.row for room in reservations.rooms]] = True
-        earliest = earliest_start(
-            self.cluster, self.evaluator.planner, unit, held & self.cluster.nodes.present
-        )
+        earliest, _ = self._openings.earliest(unit, held & self.cluster.nodes.present)
         return not reservations.is_intact or earliest > reservations.hold.start + _MARGIN
 
     def _could_be_sooner(self, unit: Unit, now: float) -> bool:
         """Pods mostly end well before their limits."""
-        reservations, earliest, (planned_at, planned_for) = (
-            self.pending.reservations,
-            self._earliest(unit),
-            self._planned,
-        )
+        reservations, (planned_at, planned_for) = self.pending.reservations, self._planned
+        earliest, _ = self._openings.earliest(unit, self.cluster.nodes.present)
         if earliest + _MARGIN >= reservations.hold.start:
             return False
         # Where devices or other pods decide, the bound says little, and only another search can tell.
         return earliest + _MARGIN < planned_for or now >= planned_at + reservations.starving.after
-
-    def _earliest(self, unit: Unit) -> float:
-        return earliest_start(self.cluster, self.evaluator.planner, unit, self.cluster.nodes.present)
 
     def _overrunning(self) -> set[str]:
         return {pod.uid for pod in on_estimate(self.cluster) if self.cluster.timeline.has_overrun(pod)}

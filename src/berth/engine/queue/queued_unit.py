@@ -24,8 +24,9 @@ class SubQueue(Enum):
 
 @dataclass(slots=True, eq=False)
 class Starvation:
-    #: Since when the unit has not fitted.
+    #: Since when the unit has not fitted, and how many units had started by then.
     since: float
+    starts: int
     #: How many of its reservations have come to nothing, and when it may have the next.
     lapses: int = 0
     not_before: float = 0
