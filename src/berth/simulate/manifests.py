@@ -16,6 +16,7 @@ from berth.model.base import ApiObject, InputError, Wire
 from berth.model.documents import Document, read_file
 from berth.model.kinds import KINDS, NO_RIGHTS, NODES, PODS, Kind
 from berth.simulate import objects
+from berth.simulate.times import times_in
 
 T = TypeVar("T", bound=ApiObject)
 
@@ -138,6 +139,17 @@ class Manifests:
             yield f"ignored: {', '.join(f'{count} {kind}' for kind, count in ignored)}"
         if kinds := [kind.plural for kind, why in self.unreadable.items() if why.startswith(NO_RIGHTS)]:
             yield f"going on as if there were no {', '.join(kinds)}, which this user may not list"
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether any pod that is not a cluster's says when it arrives, or for how long it runs."""
+        given = (each.object for each in self.all if not each.stored)
+        return any(
+            times_in(each.metadata)
+            or (isinstance(each, objects.Workload) and times_in(each.spec.template.metadata))
+            for each in given
+            if isinstance(each, PODS.type | objects.Workload)
+        )
 
     def find(self, kind: type[ApiObject], key: str) -> Manifest | None:
         return self._by_type[kind].get(key)
