@@ -115,7 +115,8 @@ def test_pods_that_share_a_claim_follow_it_before_it_is_written():
         c.device_claim("x"),
         *(c.claiming(f"p{i}", "x") for i in range(257)),
     )
-    assert len({each.steps[0].allocation for each in core.preparations().values()}) == 1
+    first, *others = [each.steps[0].allocation for each in core.preparations().values()]
+    assert others == [first] * 255
     assert len({host.name for host in core.cluster.placed.values()}) == 1
     assert "resourceclaim in use" in core.messages["p256"]
 
@@ -133,28 +134,9 @@ def test_a_claim_that_blocks_its_only_pod_is_deallocated():
 
 
 @pytest.mark.parametrize(
-    ("fields", "feature"),
-    [
-        ({"consumesCounters": [{"counterSet": "s"}]}, "shared counters"),
-        ({"allowMultipleAllocations": True}, "consumable capacity"),
-        ({"bindingConditions": ["Ready"]}, "binding conditions"),
-        ({"taints": [o.taint("broken")]}, "device taints"),
-    ],
-)
-def test_a_device_with_a_feature_that_berth_lacks_is_passed_over_and_said_to_be(fields, feature):
-    core = cluster([c.device("odd", fields=fields), c.device("plain")])
-    assert given(allocate(core)) == [("r0", "plain")]
-    assert allocate(core, name="q") is None
-    assert (
-        f"1 node(s) had matching devices that use {feature}, which Berth does not support"
-        in core.messages["q"]
-    )
-
-
-@pytest.mark.parametrize(
     ("fields", "text"),
     [
-        ({"capacity": {"requests": {}}}, "consumable capacity"),
+        ({"allocationMode": "Some"}, "allocationMode Some, which Berth does not support"),
         ({"count": 10**18}, "exceeds the claim limit of 32"),
         ({"deviceClassName": "x"}, "device class x does not exist"),
     ],

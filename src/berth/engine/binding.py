@@ -2,8 +2,9 @@
 
 import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 
 from berth.engine.actions import Action, Bind, Prepare
@@ -14,9 +15,11 @@ from berth.framework.plugin import PluginError
 from berth.framework.profile import Profile
 from berth.model.devices import FINALIZER
 from berth.model.pod import Pod
+from berth.plugins.dynamic_resources.readiness import AwaitedClaim, awaited_claims
 from berth.plugins.volume_binding import is_ready
 from berth.state.assignments import Assignment
 from berth.state.cluster import Cluster
+from berth.state.nodes import NodeInfo
 from berth.state.steps import (
     BindVolume,
     ClearClaimStatus,
@@ -36,12 +39,12 @@ _MAX_REFUSALS = 4
 class _Batch:
     """A pod, or a gang's minimum. None of it is bound until all of it is ready."""
 
-    deadline: float
+    volume_deadline: float
     #: Seconds for which a refused binding is retried with its room kept.
     patience: float
     commits: dict[str, "_Commit"] = field(default_factory=dict)
     unwritten: int = 0
-    unready: int = 0
+    unready: set["_Commit"] = field(default_factory=set)
     #: Why it has failed. It is undone once no write is in flight.
     failure: str = ""
     binding: bool = False
@@ -53,10 +56,19 @@ class _Commit:
     entry: QueuedUnit
     node: str
     steps: Sequence[Step]
-    #: Set while controllers and provisioners are awaited.
-    awaited: Sequence[BindVolume | SelectNode] = ()
+    #: Watched from when the steps are written until the batch binds, since what is ready may cease to be.
+    volumes: Sequence[BindVolume | SelectNode] = ()
+    devices: Sequence[AwaitedClaim] = ()
     refusals: int = 0
     retry_until: float = math.inf
+
+    @property
+    def claims(self) -> set[str]:
+        return {*[each.claim.key for each in self.volumes], *[each.key for each in self.devices]}
+
+    @property
+    def deadlines(self) -> set[float]:
+        return {*[self.batch.volume_deadline for _ in self.volumes], *[e.deadline for e in self.devices]}
 
 
 class BindingCycle:
@@ -68,7 +80,7 @@ class BindingCycle:
         self._open: dict[str, _Commit] = {}
         self._writing: dict[str, _Commit] = {}
         self._by_claim: dict[str, dict[_Commit, None]] = {}
-        self._timers: list[tuple[float, int, _Batch | _Commit]] = []
+        self._timers: list[tuple[float, int, Callable[[float], list[Action]]]] = []
         self._tickets = count()
 
     def begin(self, assignments: Sequence[Assignment], patience: float, now: float) -> list[Action]:
@@ -78,7 +90,7 @@ class BindingCycle:
             self._pending.take_out(entry, now)
         first = assignments[0]
         if len(assignments) == 1 and not (first.steps or patience):
-            return [Bind(first.pod, first.host.name, entries[0].attempts, entries[0].queued_at)]
+            return [self._bind(first.pod, first.host.name, entries[0])]
         batch = _Batch(now + self._profiles[first.pod.shape.scheduler_name].bind_timeout, patience)
         actions: list[Action] = []
         for entry, each in zip(entries, assignments, strict=True):
@@ -125,13 +137,8 @@ class BindingCycle:
             # The pod was deleted, or bound by another scheduler, while its steps were written.
             if uid not in self._cluster.placed and (undo := self._undoing(action.pod, action.steps)):
                 actions.append(Prepare(action.pod, undo, undoing=True))
-        elif awaited := [step for step in commit.steps if isinstance(step, BindVolume | SelectNode)]:
-            commit.awaited = awaited
-            batch.unready += 1
-            for step in awaited:
-                self._by_claim.setdefault(step.claim.key, {})[commit] = None
-            self._set_timer(batch.deadline, batch)
-            self._check(commit)
+        elif not batch.failure:
+            self._await(commit, now)
         return actions + self._settle(batch, now)
 
     def claims_changed(self, keys: Sequence[str] | None, now: float) -> list[Action]:
@@ -142,20 +149,14 @@ class BindingCycle:
             for each in self._by_claim.get(key, ())
         }
         for commit in waiting:
-            self._check(commit)
+            self._check(commit, now)
         batches = dict.fromkeys(commit.batch for commit in waiting)
         return [action for batch in batches for action in self._settle(batch, now)]
 
     def expire(self, now: float) -> list[Action]:
         actions: list[Action] = []
         while self._timers and self._timers[0][0] <= now:
-            due = heapq.heappop(self._timers)[2]
-            if isinstance(due, _Batch):
-                if due.unready:
-                    due.failure = due.failure or _volume_failure("context deadline exceeded")
-                actions += self._settle(due, now)
-            elif self._open.get(due.entry.pod.uid) is due:
-                actions.append(_binding(due))
+            actions += heapq.heappop(self._timers)[2](now)
         return actions
 
     def next_due(self) -> float:
@@ -168,7 +169,7 @@ class BindingCycle:
             commit.retry_until = min(commit.retry_until, now + commit.batch.patience)
             retry_at, commit.refusals = now + 2**commit.refusals, commit.refusals + 1
             if commit.refusals < _MAX_REFUSALS and retry_at <= commit.retry_until:
-                self._set_timer(retry_at, commit)
+                self._set_timer(retry_at, partial(self._bind_again, commit))
                 return []
         return self._fail(uid, message, now)
 
@@ -180,22 +181,37 @@ class BindingCycle:
             del batch.commits[uid]
             if batch.commits and not batch.binding:
                 batch.failure = batch.failure or f"{commit.entry.pod.key} left the gang before it was bound"
-                self._set_timer(now, batch)
+                self._set_timer(now, partial(self._settle, batch))
 
-    def _set_timer(self, when: float, subject: _Batch | _Commit) -> None:
-        heapq.heappush(self._timers, (when, next(self._tickets), subject))
+    def _set_timer(self, when: float, work: Callable[[float], list[Action]]) -> None:
+        heapq.heappush(self._timers, (when, next(self._tickets), work))
 
-    def _check(self, commit: _Commit) -> None:
-        host = self._cluster.placed[commit.entry.pod.uid]
+    def _await(self, commit: _Commit, now: float) -> None:
+        commit.volumes = [step for step in commit.steps if isinstance(step, BindVolume | SelectNode)]
+        commit.devices = awaited_claims(commit.steps, self._cluster.devices, now)
+        for key in commit.claims:
+            self._by_claim.setdefault(key, {})[commit] = None
+        if commit.volumes or commit.devices:
+            self._check(commit, now)
+
+    def _check(self, commit: _Commit, now: float) -> None:
+        batch, host = commit.batch, self._cluster.placed[commit.entry.pod.uid]
         try:
-            if host.node is None:
-                raise PluginError(f'node "{host.name}" was deleted')
-            ready = [is_ready(step, host, self._cluster) for step in commit.awaited]
+            ready = _is_ready(commit, host, self._cluster, now)
         except PluginError as error:
-            commit.batch.failure = commit.batch.failure or _volume_failure(str(error))
-        else:
-            if all(ready):
-                self._stop_awaiting(commit)
+            batch.failure = batch.failure or str(error)
+            return
+        if ready:
+            batch.unready.discard(commit)
+        elif commit not in batch.unready:
+            batch.unready.add(commit)
+            for deadline in commit.deadlines:
+                self._set_timer(max(deadline, now), partial(self._check_again, commit))
+
+    def _check_again(self, commit: _Commit, now: float) -> list[Action]:
+        if commit in commit.batch.unready:
+            self._check(commit, now)
+        return self._settle(commit.batch, now)
 
     def _settle(self, batch: _Batch, now: float) -> list[Action]:
         """Binds or undoes a batch, if it is time to."""
@@ -205,7 +221,17 @@ class BindingCycle:
         gone = [each.node for uid, each in batch.commits.items() if self._cluster.placed[uid].node is None]
         if failure := batch.failure or (f'node "{gone[0]}" was deleted' if gone else ""):
             return [action for uid in list(batch.commits) for action in self._fail(uid, failure, now)]
-        return [_binding(commit) for commit in batch.commits.values()]
+        for commit in batch.commits.values():
+            self._stop_awaiting(commit)
+        return [self._bind(each.entry.pod, each.node, each.entry) for each in batch.commits.values()]
+
+    def _bind(self, pod: Pod, node: str, entry: QueuedUnit) -> Bind:
+        estimate = self._cluster.timeline.estimate(pod.uid)
+        return Bind(pod, node, entry.attempts, entry.queued_at, estimate.annotations if estimate else None)
+
+    def _bind_again(self, commit: _Commit, _: float) -> list[Action]:
+        pod = commit.entry.pod
+        return [self._bind(pod, commit.node, commit.entry)] if self._open.get(pod.uid) is commit else []
 
     def _fail(self, uid: str, message: str, now: float) -> list[Action]:
         entry, commit = self._pending.pods.get(uid), self._open.get(uid)
@@ -218,12 +244,12 @@ class BindingCycle:
         return [report, self.repair(entry, undo, now)] if undo else [report]
 
     def _stop_awaiting(self, commit: _Commit) -> None:
-        for key in {step.claim.key for step in commit.awaited}:
+        for key in commit.claims:
             del self._by_claim[key][commit]
             if not self._by_claim[key]:
                 del self._by_claim[key]
-        commit.batch.unready -= bool(commit.awaited)
-        commit.awaited = ()
+        commit.batch.unready.discard(commit)
+        commit.volumes = commit.devices = ()
 
     def _undoing(self, pod: Pod, steps: Sequence[Step]) -> list[Step]:
         """Volumes stay as they are: one that is being bound cannot safely be taken back."""
@@ -234,7 +260,9 @@ class BindingCycle:
             elif isinstance(step, ReserveClaim) and (claim := ledger.claims.get(step.claim.key)):
                 consumers = ledger.consumers(claim)
                 if pod.uid in consumers:
-                    undo.append(ReleaseClaim(claim, deallocates=step.allocates and len(consumers) == 1))
+                    # Devices that never became ready are given up by the last pod to leave them.
+                    unready = bool(claim.status.awaited or claim.status.failure)
+                    undo.append(ReleaseClaim(claim, unready or (step.allocates and len(consumers) == 1)))
         return undo
 
     def _repaired(self, uid: str, cause: str, now: float) -> list[Action]:
@@ -248,9 +276,17 @@ class BindingCycle:
         return []
 
 
-def _binding(commit: _Commit) -> Bind:
-    return Bind(commit.entry.pod, commit.node, commit.entry.attempts, commit.entry.queued_at)
-
-
-def _volume_failure(cause: str) -> str:
-    return f'running PreBind plugin "VolumeBinding": binding volumes: {cause}'
+def _is_ready(commit: _Commit, host: NodeInfo, cluster: Cluster, now: float) -> bool:
+    """Raises PluginError if it never will be. So every claim is asked, even while another is awaited."""
+    plugin = '"VolumeBinding": binding volumes' if commit.volumes else '"DynamicResources"'
+    try:
+        if host.node is None:
+            raise PluginError(f'node "{host.name}" was deleted')
+        ready = [is_ready(step, host, cluster) for step in commit.volumes]
+        if not all(ready) and now >= commit.batch.volume_deadline:
+            raise PluginError("context deadline exceeded")
+        plugin = '"DynamicResources"'
+        ready += [each.is_ready(cluster.devices, now) for each in commit.devices]
+    except PluginError as error:
+        raise PluginError(f"running PreBind plugin {plugin}: {error}") from None
+    return all(ready)

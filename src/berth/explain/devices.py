@@ -1,26 +1,26 @@
 """Device claims that cannot be allocated, and resource names that no DeviceClass maps."""
 
-import contextlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
+import msgspec
 import numpy as np
 
 from berth.explain.case import Case, Cause, Objection, Suggestion
+from berth.explain.device_hindrances import Tally
 from berth.explain.edits import Create, Operation, Patch, Path, named
 from berth.explain.requests import lower_requests
-from berth.framework.plugin import UNSUPPORTED, Lack, PluginError, Reason
+from berth.framework.plugin import UNSUPPORTED, Reason
 from berth.model import devices as wire
 from berth.model.claims import ClaimName
 from berth.model.devices import DeviceClass, ExactRequest, ResourceClaim
 from berth.model.documents import closest
 from berth.model.words import counted, listed
-from berth.plugins.dynamic_resources.allocator import selects
+from berth.plugins.dynamic_resources.demands import Option, option_of, surely_selects
+from berth.state.cluster import Cluster
 from berth.state.columns import Floats
-from berth.state.devices import SHARED
-from berth.state.inventory import Stock, Traits
 from berth.state.nodes import NodeInfo
 
 # How far a node is from taking the pod, on the scale of `survey`.
@@ -34,16 +34,9 @@ class _Want:
 
     name: str
     request: ExactRequest
-    expressions: tuple[str, ...]
+    option: Option
     #: Where it is written. None for a request for an extended resource, which `name` then is.
     source: tuple[ResourceClaim, Path] | None
-
-    def supply(self, stock: Stock) -> tuple[int, int]:
-        """How many devices match, and how many of those are free."""
-        states = [
-            free and not why for traits, free, why in stock.devices if _matches(self.expressions, traits)
-        ]
-        return len(states), sum(states)
 
 
 def veto(case: Case, reason: Reason) -> Cause:
@@ -80,7 +73,7 @@ def distances(case: Case) -> Floats:
     table = case.cluster.nodes
     furthest = np.full(len(table), float(_BUSY))
     for want in _wants(case):
-        if (key := (want.expressions, want.request.count)) not in case.memo:
+        if (key := want.option) not in case.memo:
             case.memo[key] = _distances(case, want)
         own = table.resource(want.name).allocatable > 0
         furthest = np.maximum(furthest, np.where(own, 0, case.memo[key]))
@@ -88,14 +81,47 @@ def distances(case: Case) -> Floats:
 
 
 def objection(case: Case, host: NodeInfo, reasons: list[Reason]) -> Objection:
+    ledger = case.cluster.devices
     for want in _wants(case):
-        (matching, free), count = _supply(case, want, host), want.request.count
-        if free < count and not host.allocatable(want.name):
-            return _shortage(case, host, want, matching, free, reasons)
+        tally = Tally(want.option, ledger.supply(host))
+        if tally.free < tally.wanted and not host.allocatable(want.name):
+            return _shortage(case, host, want, tally)
+    claims = [ledger.claims[name.key] for name in case.pod.shape.claims.devices]
     why = listed(each.text.removeprefix("node(s) ") for each in reasons)
+    if failed := next(filter(None, map(_failure, claims)), None):
+        why += f", since {failed}"
+    options = [
+        _rewrite(claim, text, Operation(("spec", "devices", "constraints", index)))
+        for claim in claims
+        for index, each in enumerate(() if ledger.allocation(claim) else claim.spec.devices.constraints)
+        if (text := f"drop the constraint on {each.match_attribute or each.distinct_attribute}")
+    ]
     return Objection(
-        "Devices", "cannot serve its device claims", why, f"cannot serve its claims: {why}", (), True
+        "Devices", "cannot serve its device claims", why, f"cannot serve its claims: {why}", options, True
     )
+
+
+def being_prepared(cluster: Cluster) -> dict[str, Cause]:
+    """By UID, the pods whose claims have devices that their drivers have yet to make ready."""
+    causes: dict[str, Cause] = {}
+    for claim in cluster.devices.claims.values():
+        if failed := _failure(claim):
+            cause = Cause("DeviceFailed", "A device of its could not be made ready", failed)
+        elif awaited := claim.status.awaited:
+            unmet = listed(f"{name} for {'/'.join(result.id)}" for result, name in awaited)
+            detail = f"the claim {claim.metadata.name} has yet to show {unmet}"
+            cause = Cause("DeviceNotReady", "It waits for a driver to make its device ready", detail)
+        else:
+            continue
+        causes |= dict.fromkeys([each.uid for each in claim.status.reserved_for], cause)
+    return causes
+
+
+def _failure(claim: ResourceClaim) -> str:
+    if (failure := claim.status.failure) is None:
+        return ""
+    said = f" ({failure.message or failure.reason})" if failure.message or failure.reason else ""
+    return f"a device of the claim {claim.metadata.name} has the condition {failure.type}{said}"
 
 
 def unmapped(case: Case, resource: str) -> tuple[str, list[Suggestion]]:
@@ -120,7 +146,8 @@ def unmapped(case: Case, resource: str) -> tuple[str, list[Suggestion]]:
         for each in ledger.classes.values()
         if not each.spec.extended_resource_name
         and any(
-            traits.driver == driver and _matches(_expressions(each.spec.selectors), traits) for traits in idle
+            traits.driver == driver and surely_selects(_expressions(each.spec.selectors), traits)
+            for traits in idle
         )
     ]
     if kind := max(usable, key=lambda each: likeness(each.key), default=None):
@@ -149,31 +176,31 @@ def _other_claim(case: Case, name: ClaimName) -> Iterator[Suggestion]:
     yield from case.rewrite(f"use the claim {meant} in place of {name.name}", *uses)
 
 
-def _shortage(
-    case: Case, host: NodeInfo, want: _Want, matching: int, free: int, reasons: list[Reason]
-) -> Objection:
-    request, options = want.request, list[Suggestion]()
-    asks = f"it asks for {counted(request.count, 'device')} of class {request.device_class_name}"
+def _shortage(case: Case, host: NodeInfo, want: _Want, tally: Tally) -> Objection:
+    request, free, options = want.request, tally.free, list[Suggestion]()
+    number = "all the devices" if want.option.count is None else counted(request.count, "device")
+    asks = f"it asks for {number} of class {request.device_class_name}"
     if want.source is None:
         options = lower_requests(case, {want.name: free})
-    elif free:
-        fewer = Operation((*want.source[1], "count"), free)
-        options = [_rewrite(want.source[0], f"ask for {counted(free, 'device')}", fewer)]
-    elif request.selectors and not matching:
-        asks += f" with {listed(_expressions(request.selectors))}"
-        options = [_rewrite(want.source[0], "drop the selectors", Operation((*want.source[1], "selectors")))]
-    if not matching:
+    else:
+        claim, path = want.source
+        options = [
+            _rewrite(claim, each.text, Operation((*path, each.field), msgspec.to_builtins(each.value)))
+            for each in tally.changes()
+        ]
+        if free and want.option.count:
+            options.append(
+                _rewrite(claim, f"ask for {counted(free, 'device')}", Operation((*path, "count"), free))
+            )
+        elif request.selectors and not tally.matching:
+            asks += f" with {listed(_expressions(request.selectors))}"
+            options = [_rewrite(claim, "drop the selectors", Operation((*path, "selectors")))]
+    if not tally.matching:
         return Objection("Devices", "has no devices that match", asks, "has no matching device", options)
-    unusable = [each.text.removeprefix("node(s) ") for each in reasons if each.lack is Lack.USABLE_DEVICES]
-    remarks = "".join(f" ({each})" for each in unusable)
-    has = f"has {free} of {matching} free{remarks}"
-    detail, miss = (
-        f"{asks}, and the closest, {host.name}, {has}",
-        f"lacks {counted(request.count - free, 'device')}",
-    )
-    return Objection(
-        "Devices", "is short of devices", detail, f"{miss}: it {has}", options, matching >= request.count
-    )
+    has = f"has {free} of {tally.matching} free{''.join(f' ({each})' for each in tally.findings())}"
+    detail = f"{asks}, and the closest, {host.name}, {has}"
+    miss = f"lacks {counted(tally.wanted - free, 'device')}: it {has}"
+    return Objection("Devices", "is short of devices", detail, miss, options, tally.capable >= tally.wanted)
 
 
 def _rewrite(claim: ResourceClaim, text: str, operation: Operation) -> Suggestion:
@@ -197,38 +224,24 @@ def _requests(case: Case) -> Iterator[tuple[ResourceClaim, Path, ExactRequest]]:
 def _wants(case: Case) -> Iterator[_Want]:
     ledger = case.cluster.devices
     for claim, path, request in _requests(case):
-        selectors = (*ledger.classes[request.device_class_name].spec.selectors, *request.selectors)
-        yield _Want(claim.key, request, _expressions(selectors), (claim, path))
+        yield _Want(claim.key, request, option_of("", request, case.cluster), (claim, path))
     for name, count in case.pod.shape.requests.amounts:
         if kind := ledger.class_for.get(name):
             request = ExactRequest(device_class_name=kind, count=count)
-            yield _Want(name, request, _expressions(ledger.classes[kind].spec.selectors), None)
-
-
-def _supply(case: Case, want: _Want, host: NodeInfo) -> tuple[int, int]:
-    """Devices that several nodes share are taken to be within reach."""
-    ledger = case.cluster.devices
-    near, far = (want.supply(ledger.local_stock(name)[1]) for name in (host.name, SHARED))
-    return near[0] + far[0], near[1] + far[1]
+            yield _Want(name, request, option_of("", request, case.cluster), None)
 
 
 def _distances(case: Case, want: _Want) -> Floats:
-    table, count = case.cluster.nodes, want.request.count
-    column, known = np.zeros(len(table)), dict[Stock, float]()
+    table, ledger = case.cluster.nodes, case.cluster.devices
+    column, known = np.zeros(len(table)), dict[Hashable, float]()
     for host in table.by_name.values():
-        if (stock := case.cluster.devices.local_stock(host.name)[1]) not in known:
-            matching, free = _supply(case, want, host)
-            grade = _BUSY if matching >= count else _TOO_FEW if matching else _WITHOUT
-            known[stock] = grade + (1 - free / count) / 4 if free < count else 0
+        if (stock := ledger.fingerprint(host)) not in known:
+            tally = Tally(want.option, ledger.supply(host))
+            grade = _BUSY if tally.capable >= tally.wanted else _TOO_FEW if tally.matching else _WITHOUT
+            known[stock] = grade + tally.shortfall / 4 if tally.free < tally.wanted else 0
         column[host.row] = known[stock]
     return column
 
 
 def _expressions(selectors: Sequence[wire.DeviceSelector]) -> tuple[str, ...]:
     return tuple(each.cel.expression for each in selectors)
-
-
-def _matches(expressions: Sequence[str], traits: Traits) -> bool:
-    with contextlib.suppress(PluginError):
-        return selects(expressions, traits)
-    return False

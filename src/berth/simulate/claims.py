@@ -1,4 +1,4 @@
-"""The part of the controller for device claims, and of the API server in writing a pod's steps."""
+"""The parts of the claim controller, of drivers, and of the API server in writing a pod's steps."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from berth.model import api, devices
 from berth.model.base import ApiObject, Metadata, OwnerReference
-from berth.model.devices import ClaimStatus, Consumer, ResourceClaim
+from berth.model.devices import Allocation, ClaimStatus, Consumer, DeviceStatus, ResourceClaim
 from berth.model.pod import Pod
 from berth.simulate.manifests import Manifests
 from berth.simulate.objects import ResourceClaimTemplate
@@ -71,14 +71,14 @@ class ClaimControllers:
             case ReserveClaim():
                 current = self._ledger.claims[step.claim.key]
                 consumers = tuple(dict.fromkeys((*current.status.reserved_for, consumer)))
-                self._store(replace(current, status=ClaimStatus(step.allocation, consumers)))
+                self._store(replace(current, status=_prepared(step.allocation, consumers)))
             case CreateClaim():
                 metadata = replace(
                     _owned(pod.namespace, pod.name, "extended-resources"),
                     annotations={devices.EXTENDED_CLAIM: "true"},
                 )
                 spec = devices.ClaimSpec(devices.DeviceClaim(step.requests))
-                self._store(ResourceClaim(metadata, spec, ClaimStatus(step.allocation, (consumer,))))
+                self._store(ResourceClaim(metadata, spec, _prepared(step.allocation, (consumer,))))
             case ReleaseClaim():
                 self._release(self._ledger.claims[step.claim.key], pod)
             case DeleteClaim():
@@ -92,8 +92,20 @@ class ClaimControllers:
     def _release(self, claim: ResourceClaim, pod: Pod) -> None:
         others = tuple(each for each in claim.status.reserved_for if each.uid != pod.uid)
         self._store(
-            replace(claim, status=ClaimStatus(claim.status.allocation, others) if others else ClaimStatus())
+            replace(claim, status=replace(claim.status, reserved_for=others) if others else ClaimStatus())
         )
+
+
+def _prepared(allocation: Allocation, consumers: tuple[Consumer, ...]) -> ClaimStatus:
+    """Here every driver meets its binding conditions at once."""
+    statuses = [
+        DeviceStatus(
+            *each.id, each.share_id, tuple(api.Condition(n, "True") for n in each.binding_conditions)
+        )
+        for each in allocation.devices.results
+        if each.binding_conditions
+    ]
+    return ClaimStatus(allocation, consumers, tuple(statuses))
 
 
 def _owned(namespace: str, pod_name: str, purpose: str) -> Metadata:

@@ -1,9 +1,10 @@
 """The whole state that decisions read, and the only way to change it."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import TypeVar, cast
 
 from berth.model import api
 from berth.model.base import ApiObject
@@ -11,20 +12,24 @@ from berth.model.devices import DeviceClass, ResourceClaim
 from berth.model.features import Features
 from berth.model.node import Node
 from berth.model.pod import Pod
-from berth.model.selectors import Labels
+from berth.model.selectors import Labels, NodeChoice
 from berth.model.storage import CSINode, PersistentVolumeClaim
 from berth.state.assignments import Assignment, HeldRoom, Hold
 from berth.state.catalog import Budgets, Selecting, Selectors
 from berth.state.census import Census
 from berth.state.charges import Charge, QuotaBook
 from berth.state.columns import Cache, Ints, Tally
-from berth.state.devices import SHARED, Devices
+from berth.state.devices import Devices
 from berth.state.events import ClusterEvents, EventType, ObjectChanged
 from berth.state.gangs import GangLedger
+from berth.state.inventory import SHARED
 from berth.state.nodes import NodeInfo, NodeTable
+from berth.state.selection import Selection
 from berth.state.steps import BindVolume, CreateClaim, ReserveClaim, SelectNode, Step
 from berth.state.storage import Storage
 from berth.state.timeline import Timeline
+
+T = TypeVar("T")
 
 
 class Trial:
@@ -50,7 +55,7 @@ class Cluster:
         self.gangs = GangLedger()
         self.storage = Storage()
         self.timeline = Timeline()
-        self.devices = Devices(self._stock_changed)
+        self.devices = Devices(self._stock_changed, self._note, self.rows_matching)
         #: Rises when the stock of devices that several nodes share changes.
         self.shared_devices_version = 0
         #: The rows that node selectors match, at this revision.
@@ -75,12 +80,14 @@ class Cluster:
         #: Rises on every change that a decision could notice.
         self.version = 0
         self._trial: Trial | None = None
+        self._derived: Cache[Hashable, object] = Cache(256)
         #: Nothing is ever written for a placeholder, so its devices stay assumed for as long as it is placed.
         self._placeholder_steps: dict[str, Sequence[Step]] = {}
 
     def set_features(self, features: Features) -> None:
         if features != self.features:
             self.features = features
+            self.devices.set_features(features)
             # Every waiting pod listens for new nodes, and under other rules each node is as good as new.
             self._revise(EventType.NODE_ADDED)
 
@@ -143,6 +150,7 @@ class Cluster:
         self.version += 1
         if self._trial:
             self.on_undo(partial(self.remove, pod.uid))
+            self._set_gone(pod.uid, False)
 
     def remove(self, uid: str) -> None:
         host = self.placed.pop(uid, None)
@@ -155,7 +163,9 @@ class Cluster:
             if self.quota:
                 self._charge(self.quota, pod, -1)
             self._vacated(host, pod)
-            self.on_undo(partial(self.place, pod, host.name))
+            if self._trial:
+                self.on_undo(partial(self.place, pod, host.name))
+                self._set_gone(uid, True)
             if uid in self._placeholder_steps:
                 for step in self._keep_steps(uid, ()):
                     self.assume(step, -1)
@@ -256,9 +266,44 @@ class Cluster:
                     undo()
             self._trial, self.events = outer, events
 
+    @contextmanager
+    def freeing_devices(self, askers: Iterable[Pod]) -> Iterator[None]:
+        """Meanwhile a claim gives up its devices when its last pod is removed in a trial, or supposed gone.
+
+        The claims that the askers name stay as they are, since the askers would use them.
+        """
+        grants = self.devices.grants
+        outer = grants.spared
+        grants.set_spared(
+            {name.key for pod in askers for name in pod.shape.claims.devices}.union(outer or ())
+        )
+        try:
+            yield
+        finally:
+            grants.set_spared(outer)
+
+    def derive(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Keeps what was made for a key, until rules are outdated."""
+        found = self._derived.find(key)
+        if found is None:
+            self._derived.keep(key, found := make())
+        return cast(T, found)
+
+    def rows_matching(self, selector: api.NodeSelector | None) -> Ints:
+        rows = self.selected_rows.find(selector)
+        if rows is None:
+            rows = Selection(self).chosen(NodeChoice.of({}, selector)).nonzero()[0]
+            self.selected_rows.keep(selector, rows)
+        return rows
+
     def on_undo(self, undo: Callable[[], object]) -> None:
         if self._trial:
             self._trial.undo.append(undo)
+
+    def _set_gone(self, uid: str, gone: bool) -> None:
+        grants = self.devices.grants
+        if grants.spared is not None and grants.set_gone(uid, gone):
+            self.on_undo(partial(grants.set_gone, uid, not gone))
 
     def _keep_steps(self, uid: str, steps: Sequence[Step]) -> Sequence[Step]:
         """Returns those that were kept before."""
@@ -350,18 +395,24 @@ class Cluster:
         elif kind in Storage.KINDS:
             self.events.note(EventType.STORAGE)
 
-    def _stock_changed(self, node: str, gained: bool) -> None:
+    def _note(self, topic: EventType | ObjectChanged) -> None:
+        if isinstance(topic, EventType):
+            self.events.note(topic)
+        else:
+            self.events.objects.add(topic)
+
+    def _stock_changed(self, node: str) -> None:
         self.version += 1
         if node == SHARED:
             self.shared_devices_version += 1
         elif host := self.nodes.by_name.get(node):
             self.nodes.touch(host)
-        if gained:
-            self.events.note(EventType.DEVICES)
 
     def outdate_rules(self) -> None:
         self.revision += 1
         self.selected_rows.clear()
+        self._derived.clear()
+        self.devices.nodes_changed()
 
     def _revise(self, event: EventType) -> None:
         self.outdate_rules()

@@ -3,6 +3,7 @@
 from enum import Enum, auto
 
 from berth.model.base import ApiObject, Value
+from berth.model.devices import ResourceClaim
 from berth.model.selectors import Identity, PodQuery
 
 
@@ -21,7 +22,7 @@ class EventType(Enum):
     #: Any volume, class, attachment or CSI object, or a volume that is no longer spoken for.
     STORAGE = auto()
     VOLUME_CLAIMS = auto()
-    #: A slice changed, or a device was given up.
+    #: A slice or a taint rule changed, or a claim gave up a device or a consumer.
     DEVICES = auto()
     DEVICE_CLASSES = auto()
 
@@ -29,6 +30,10 @@ class EventType(Enum):
 class ObjectChanged(Value):
     kind: type[ApiObject]
     key: str
+
+
+#: Some claim was given a share of a device.
+SHARE_GIVEN = ObjectChanged(ResourceClaim, "*")
 
 
 class PodArrived(Value):

@@ -1,15 +1,22 @@
-"""The devices that drivers publish, by the nodes that can reach them."""
+"""The devices that drivers publish, and what is left of them."""
 
-from collections import Counter
-from dataclasses import dataclass
-from weakref import WeakValueDictionary
+from collections.abc import Iterable, Set
+from dataclasses import dataclass, field
+from fractions import Fraction
+from operator import attrgetter
+from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
+from berth.model import api
 from berth.model import devices as wire
 from berth.model.base import Value
 from berth.model.devices import DeviceId, ResourceSlice
-from berth.model.quantity import parse_quantity
+from berth.state.capacity import Limit
+from berth.state.grants import Grant, Grants
+
+#: Stands for the node of devices that are not for one node.
+SHARED = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,78 +27,145 @@ class Traits:
     #: By names that include their domain.
     attributes: dict[str, wire.Attribute]
     capacity: dict[str, wire.Capacity]
+    #: It allows multiple allocations, each a share of its `limits`.
+    multiple: bool = False
+    limits: tuple[Limit, ...] = ()
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+class DeviceTaint(Value):
+    """One that bars allocation."""
+
+    taint: api.Taint
+    #: The DeviceTaintRule that adds it, if one does, and the selectors that the device must match for that.
+    rule: str = ""
+    where: tuple[str, ...] = ()
+
+
+@dataclass(eq=False, slots=True)
+class SharedCounter:
+    counter_set: str
+    name: str
+    total: int
+    binary: bool
+    #: What each device draws from it while it is in use, and the nodes of those devices.
+    drawers: dict[DeviceId, int] = field(default_factory=dict)
+    nodes: set[str] = field(default_factory=set)
+
+
+@dataclass(eq=False, slots=True)
 class Device:
     id: DeviceId
     traits: Traits
+    spec: wire.Device
     slice: ResourceSlice
+    #: A node's name, or SHARED. With neither a name nor a selector, every node reaches it.
+    node: str
+    selector: api.NodeSelector | None
+    #: Devices are tried in this order, and then as their slice lists them.
+    rank: tuple[bool | str | int, ...]
+    taints: tuple[DeviceTaint, ...]
+    draws: dict[SharedCounter, int]
     #: Why it is never allocated, if it is not.
+    obstacle: str = ""
+    #: For a partition, its part of the whole.
+    fraction: Fraction = Fraction(1)
+
+    @property
+    def counter_sets(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(each.counter_set for each in self.draws))
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Published:
+    """The devices of one slice, in its pool's newest generation, that the same nodes reach."""
+
+    node: str
+    selector: api.NodeSelector | None
+    devices: list[Device]
+    #: These are about the pool.
+    incomplete: bool
+    invalid: bool
+
+
+class Slot(Value):
+    """A device as it stands, without its name."""
+
+    traits: Traits
+    taints: tuple[DeviceTaint, ...]
     obstacle: str
+    #: Positions among the stock's counters, with amounts.
+    draws: tuple[tuple[int, int], ...]
+    #: For a device that is shared, what is left of each of its limits.
+    left: tuple[int, ...]
+    #: Some claim has it, or a share of it.
+    in_use: bool = False
+    #: No claim has it whole.
+    free: bool = True
+
+    @property
+    def is_drawing(self) -> bool:
+        """A shared device draws on its counters once, for all its shares."""
+        return self.in_use and self.traits.multiple
 
 
 class Stock(Value):
     """What decides whether some devices can serve a claim. Alike nodes have equal stock."""
 
-    #: Each device's traits, whether it is free, and its obstacle.
-    devices: tuple[tuple[Traits, bool, str], ...] = ()
-    #: Some pool has slices that are yet to be seen.
+    slots: tuple[Slot, ...] = ()
+    #: What is left of each counter that they draw on.
+    counters: tuple[int, ...] = ()
+    #: Some pool has slices that are yet to be seen, or contradicts itself.
     incomplete: bool = False
+    invalid: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Published:
-    """One slice of a pool's newest generation."""
+class Supply(NamedTuple):
+    """A stock, with the device of each slot and the counter of each amount."""
 
-    slice: ResourceSlice
-    devices: tuple[Device, ...]
-    incomplete: bool
-
-
-_traits: WeakValueDictionary[bytes, Traits] = WeakValueDictionary()
+    devices: list[Device]
+    stock: Stock
+    counters: list[SharedCounter]
 
 
-def check_slice(given: ResourceSlice) -> None:
-    for device in given.spec.devices:
-        for capacity in device.capacity.values():
-            parse_quantity(capacity.value)
+class Reach:
+    """Some published devices, in the order in which they are tried. Valid until their pools change."""
 
+    def __init__(self, published: Iterable[Published]) -> None:
+        self.published = list(published)
+        self.devices = sorted([d for each in self.published for d in each.devices], key=attrgetter("rank"))
+        self._incomplete = any(each.incomplete for each in self.published)
+        self._invalid = any(each.invalid for each in self.published)
+        self.counters: dict[SharedCounter, int] = {}
+        self._idle = [self._idle_slot(device) for device in self.devices]
+        self._taken = [replace(slot, in_use=True, free=False) for slot in self._idle]
 
-def publish(slices: list[ResourceSlice]) -> list[Published]:
-    """Given all the slices of one pool."""
-    newest = max([each.spec.pool.generation for each in slices], default=0)
-    current = sorted(
-        (each for each in slices if each.spec.pool.generation == newest), key=lambda each: each.key
-    )
-    names = Counter(device.name for each in current for device in each.spec.devices)
-    ambiguous = names.total() > len(names)
-    return [
-        Published(
-            each,
-            tuple([_device(each, device, ambiguous) for device in each.spec.devices]),
-            incomplete=len(current) != each.spec.pool.resource_slice_count,
-        )
-        for each in current
-    ]
+    def supply(self, grants: Grants, freed: Set[Grant]) -> Supply:
+        """As it would be without the `freed` grants."""
+        holders, slots = grants.on, self._idle.copy()
 
+        def is_in_use(device: DeviceId) -> bool:
+            return device in holders and not (freed and holders[device] <= freed)
 
-def _device(source: ResourceSlice, device: wire.Device, ambiguous: bool) -> Device:
-    driver = source.spec.driver
+        for position, device in enumerate(self.devices):
+            if device.id in holders and is_in_use(device.id):
+                slots[position] = self._used_slot(position, holders[device.id] - freed)
+        counters = [
+            each.total - sum([amount for device, amount in each.drawers.items() if is_in_use(device)])
+            for each in self.counters
+        ]
+        stock = Stock(tuple(slots), tuple(counters), self._incomplete, self._invalid)
+        return Supply(self.devices, stock, list(self.counters))
 
-    def qualified(name: str) -> str:
-        return name if "/" in name else f"{driver}/{name}"
+    def _idle_slot(self, device: Device) -> Slot:
+        traits, index = device.traits, self.counters
+        draws = [(index.setdefault(each, len(index)), amount) for each, amount in device.draws.items()]
+        left = [each.total for each in traits.limits] if traits.multiple else []
+        return Slot(traits, device.taints, device.obstacle, tuple(draws), tuple(left))
 
-    key = msgspec.msgpack.encode((driver, device.attributes, device.capacity))
-    traits = _traits.get(key)
-    if traits is None:
-        attributes = {qualified(name): value for name, value in device.attributes.items()}
-        capacity = {qualified(name): value for name, value in device.capacity.items()}
-        traits = _traits[key] = Traits(driver, attributes, capacity)
-    feature = (
-        "per-device node selection" if source.spec.per_device_node_selection else device.unsupported_feature
-    )
-    obstacle = f"use {feature}, which Berth does not support" if feature else ""
-    if ambiguous:
-        obstacle = "are in a pool that repeats a device's name"
-    return Device((driver, source.spec.pool.name, device.name), traits, source, obstacle)
+    def _used_slot(self, position: int, grants: Set[Grant]) -> Slot:
+        device = self.devices[position]
+        if not device.traits.multiple or any(device.id in each.whole for each in grants):
+            return self._taken[position]
+        shares = [each.shares[device.id] for each in grants]
+        left = [each.total - sum([s.get(each.name, 0) for s in shares]) for each in device.traits.limits]
+        return replace(self._idle[position], left=tuple(left), in_use=True)

@@ -1,15 +1,18 @@
 """The rows that a rule is asked about: all of them, a few, or some with pods supposed added or gone."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from berth.model.pod import Pod
 from berth.model.selectors import NodeChoice, NodeTerm, PodQuery, Requirement, Selector
 from berth.model.shape import Shape
-from berth.state.cluster import Cluster
 from berth.state.columns import Categories, Ints, Mask, Rows
 from berth.state.nodes import TOO_MUCH, NodeInfo
+
+if TYPE_CHECKING:
+    from berth.state.cluster import Cluster
 
 ALL = slice(None)
 
@@ -19,7 +22,7 @@ class Selection:
 
     __slots__ = ("cluster", "rows", "table")
 
-    def __init__(self, cluster: Cluster, rows: Rows = ALL) -> None:
+    def __init__(self, cluster: "Cluster", rows: Rows = ALL) -> None:
         self.cluster = cluster
         self.table = cluster.nodes
         self.rows = rows
@@ -91,7 +94,7 @@ class Supposition(Selection):
     rows: Ints
 
     def __init__(
-        self, cluster: Cluster, rows: Ints, pods: Sequence[Pod], positions: Ints, signs: Ints
+        self, cluster: "Cluster", rows: Ints, pods: Sequence[Pod], positions: Ints, signs: Ints
     ) -> None:
         super().__init__(cluster, rows)
         self.pods = pods

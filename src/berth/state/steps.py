@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from berth.model.devices import Allocation, Request, ResourceClaim
 from berth.model.storage import PersistentVolume, PersistentVolumeClaim
+from berth.state.grants import extended_owner
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,16 @@ class ReserveClaim:
     allocation: Allocation
     #: False if the claim must already have this allocation.
     allocates: bool
+    #: Seconds for which the devices' binding conditions are awaited.
+    binding_timeout: float
+
+    @property
+    def owner(self) -> str:
+        return self.claim.key
+
+    @property
+    def requests(self) -> tuple[Request, ...]:
+        return self.claim.spec.devices.requests
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +52,12 @@ class CreateClaim:
     #: Container, resource and request.
     mappings: tuple[tuple[str, str, str], ...]
     allocation: Allocation
+    pod_uid: str
+    binding_timeout: float
+
+    @property
+    def owner(self) -> str:
+        return extended_owner(self.pod_uid)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,10 +3,12 @@
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import msgspec
+from msgspec.structs import replace
 
 from berth.engine.actions import Prepare
 from berth.live.client.requests import JSON, MERGE_PATCH, ApiError, Client
@@ -60,6 +62,11 @@ class Preparation:
         return (
             "VolumeBinding" if isinstance(self._remaining[0], BindVolume | SelectNode) else "DynamicResources"
         )
+
+    @property
+    def has_binding_conditions(self) -> bool:
+        steps = [each for each in self.action.steps if isinstance(each, ReserveClaim | CreateClaim)]
+        return any(each.allocation.has_binding_conditions for each in steps)
 
     async def run(self) -> None:
         """After an ApiError, another call goes on from the step that failed."""
@@ -147,7 +154,7 @@ class Preparation:
         if claim.metadata.deletion_timestamp:
             raise RefusedError(f"claim {claim.key} got deleted in the meantime")
         found = claim.status.allocation
-        if (found.devices.results != allocation.devices.results) if found else not allocates:
+        if not (found.gives_same_as(allocation) if found else allocates):
             raise RefusedError(
                 f"claim {claim.key} got {'allocated elsewhere' if found else 'deallocated'} in the meantime"
             )
@@ -159,7 +166,9 @@ class Preparation:
         consumer = Consumer("pods", self._pod.name, self._pod.uid)
         status: _Patch = {"reservedFor": list(dict.fromkeys([*claim.status.reserved_for, consumer]))}
         if found is None:
-            await self._patch(claim, {}, status=status | {"allocation": allocation})
+            # A server without binding conditions drops the timestamp.
+            stamped = replace(allocation, allocation_timestamp=datetime.now(UTC).replace(microsecond=0))
+            await self._patch(claim, {}, status=status | {"allocation": stamped})
         else:
             addition = b"" if consumer in claim.status.reserved_for else protobuf.reservation(consumer)
             await self._add(claim, self._patch(claim, {}, status=status), addition, "/status")

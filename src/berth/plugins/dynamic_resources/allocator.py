@@ -1,40 +1,41 @@
 """Chooses devices for claims from one node's stock.
 
-Only two things are searched: which alternative serves each request, and which value each matched
-attribute takes. With those fixed, giving every request its own devices is a bipartite matching.
+The first fit is what kube-scheduler would choose, and is nearly always found at once. Where it is not, only
+two things are searched: which alternative serves each request, and which value each matched attribute takes.
+With those fixed, giving whole devices to requests is a bipartite matching. Shares, counters and distinct
+attributes are beyond a matching, and get a longer search for a first fit.
 """
 
 from collections.abc import Container, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 
-from berth.model.base import Value
-from berth.model.devices import MAX_DEVICES_IN_CLAIM, Constraint
-from berth.state.inventory import Stock, Traits
+from berth.model.devices import MAX_DEVICES_IN_CLAIM
+from berth.plugins.dynamic_resources.demands import (
+    Demand,
+    Option,
+    Share,
+    barring,
+    can_draw,
+    consumption,
+    refers_to,
+    selects,
+    within,
+)
+from berth.plugins.dynamic_resources.first_fit import (
+    Budget,
+    FirstFit,
+    Need,
+    OutOfStepsError,
+    Picks,
+    values_of,
+)
+from berth.state.inventory import Stock
+from berth.state.pools import UPDATING
 
-#: How many combinations of alternatives and attribute values are tried on one node.
-MAX_COMBINATIONS = 1024
+#: On one node: the steps of the first search, then how many combinations follow, and their steps in all.
+FIRST_STEPS, MAX_COMBINATIONS, FURTHER_STEPS = 2_000, 1024, 30_000
 TIMED_OUT = "timed out trying to allocate devices"
-
-
-class Option(Value):
-    """One way to serve a request."""
-
-    name: str
-    class_name: str
-    #: The class's expressions, then the request's.
-    selectors: tuple[str, ...]
-    #: None for all matching devices.
-    count: int | None
-    admin: bool
-
-
-class Demand(Value):
-    """A claim, reduced to what decides whether it can be allocated."""
-
-    requests: tuple[tuple[Option, ...], ...]
-    constraints: tuple[Constraint, ...] = ()
-
 
 #: For each claim, each request's chosen option with positions in the stock.
 Choices = list[list[tuple[Option, list[int]]]]
@@ -47,122 +48,137 @@ class Outcome:
     remarks: set[str] = field(default_factory=set)
 
 
-@dataclass(slots=True)
-class _Need:
-    claim: int
-    option: Option
-    count: int
-    candidates: list[int]
-
-
-def refers_to(names: Sequence[str], option: Option) -> bool:
-    """Whether a constraint or configuration with these request names applies. None means all."""
-    return not names or option.name in names or option.name.partition("/")[0] in names
-
-
 def allocate(demands: Sequence[Demand], stock: Stock, reach: Sequence[Container[int]] = ()) -> Outcome:
     """`reach` confines each claim to some positions in the stock. Raises PluginError if a selector fails."""
     outcome = Outcome()
-    alternatives = []
+    requests: list[list[Need]] = []
     for claim, demand in enumerate(demands):
-        within = reach[claim] if reach else range(len(stock.devices))
+        among = reach[claim] if reach else range(len(stock.slots))
         for options in demand.requests:
-            alternatives.append(
-                list(filter(None, (_need(claim, o, stock, within, outcome) for o in options)))
-            )
-            if not alternatives[-1]:
+            requests.append([n for o in options if (n := _need(claim, o, stock, among, outcome.remarks))])
+            if not requests[-1]:
                 return outcome
-    for tried, needs in enumerate(_combinations(alternatives, demands, stock)):
-        if tried == MAX_COMBINATIONS:
-            outcome.remarks.add(TIMED_OUT)
-            break
-        if needs is not None and (chosen := _match(needs)) is not None:
-            outcome.assignment = [[] for _ in demands]
-            for need, positions in zip(needs, chosen, strict=True):
-                outcome.assignment[need.claim].append((need.option, positions))
-            break
+    try:
+        picks = _search(requests, demands, stock)
+    except OutOfStepsError:
+        outcome.remarks.add(TIMED_OUT)
+        return outcome
+    if picks is not None:
+        outcome.assignment = [[] for _ in demands]
+        for need, positions in picks:
+            outcome.assignment[need.claim].append((need.option, positions))
     return outcome
 
 
-def selects(expressions: Sequence[str], device: Traits) -> bool:
-    if not expressions:
-        return True
-    # Imported here, since the CEL library is large and most clusters never need it.
-    from berth.plugins.dynamic_resources.selectors import compiled
-
-    return all(compiled(expression).matches(device) for expression in expressions)
-
-
-def _need(claim: int, option: Option, stock: Stock, within: Container[int], outcome: Outcome) -> _Need | None:
+def _need(claim: int, option: Option, stock: Stock, among: Container[int], remarks: set[str]) -> Need | None:
     """None if the option cannot be served even by itself."""
-    wants_all, candidates, matching = option.count is None, [], 0
-    for position, (traits, free, obstacle) in enumerate(stock.devices):
-        usable = free or option.admin
-        if (usable or wants_all) and position in within and selects(option.selectors, traits):
-            matching += 1
-            if obstacle:
-                outcome.remarks.add(f"node(s) had matching devices that {obstacle}")
-            elif usable:
-                candidates.append(position)
+    wants_all, shares, matching = option.count is None, dict[int, Share](), 0
+    for position, slot in enumerate(stock.slots):
+        usable = slot.free or option.admin
+        if not ((usable or wants_all) and position in among and selects(option.selectors, slot.traits)):
+            continue
+        if (share := consumption(option, slot.traits)) is None:
+            continue
+        has_room = not share or within(share, slot.left)
+        matching += has_room or not option.skips_full
+        if slot.obstacle:
+            # Where kube-scheduler has a message for this, it is given instead.
+            if slot.obstacle != UPDATING and not stock.invalid:
+                remarks.add(f"node(s) had matching devices that {slot.obstacle}")
+            continue
+        if usable and has_room and not (slot.taints and barring(option, slot)):
+            shares[position] = share
+    if stock.counters:
+        shares = {p: share for p, share in shares.items() if can_draw(stock.slots[p], stock.counters)}
     if wants_all and stock.incomplete:
-        outcome.remarks.add("node(s) had a resource pool that is being updated")
+        remarks.add("node(s) had a resource pool that is being updated")
+    if wants_all and (stock.incomplete or stock.invalid):
         return None
     count = matching if option.count is None else option.count
-    return _Need(claim, option, count, candidates) if 0 < count <= len(candidates) else None
+    return Need(claim, option, count, shares) if 0 < count <= min(len(shares), MAX_DEVICES_IN_CLAIM) else None
+
+
+def _search(requests: list[list[Need]], demands: Sequence[Demand], stock: Stock) -> Picks | None:
+    if len(requests) == 1:
+        only = requests[0][0]
+        if not demands[only.claim].constraints and (only.count == 1 or not stock.counters):
+            return [(only, list(only.shares)[: only.count])]
+    try:
+        return FirstFit(requests, demands, stock, Budget(FIRST_STEPS)).run()
+    except OutOfStepsError:
+        return _by_combinations(requests, demands, stock)
+
+
+def _by_combinations(requests: list[list[Need]], demands: Sequence[Demand], stock: Stock) -> Picks | None:
+    budget = Budget(FURTHER_STEPS)
+    has_distinct = any(each.distinct_attribute for demand in demands for each in demand.constraints)
+    entangled = {position for position, slot in enumerate(stock.slots) if slot.draws or slot.traits.multiple}
+    for tried, needs in enumerate(_combinations(requests, demands, stock)):
+        if tried == MAX_COMBINATIONS:
+            raise OutOfStepsError
+        if needs is not None and (picks := _match(needs, stock)) is not None:
+            if has_distinct or any(not entangled.isdisjoint(positions) for _, positions in picks):
+                picks = FirstFit([[each] for each in needs], demands, stock, budget).run()
+            if picks is not None:
+                return picks
+    return None
 
 
 def _combinations(
-    alternatives: list[list[_Need]], demands: Sequence[Demand], stock: Stock
-) -> Iterator[list[_Need] | None]:
-    """In order of preference, with candidates narrowed to the constraints. None for a dead end."""
-    constraints = [(claim, each) for claim, demand in enumerate(demands) for each in demand.constraints]
+    requests: list[list[Need]], demands: Sequence[Demand], stock: Stock
+) -> Iterator[list[Need] | None]:
+    """In order of preference, with devices narrowed to the matched attributes. None for a dead end."""
+    constraints = [
+        (claim, each, values_of(each, stock))
+        for claim, demand in enumerate(demands)
+        for each in demand.constraints
+        if each.match_attribute
+    ]
 
-    def narrowed(needs: list[_Need], index: int) -> Iterator[list[_Need] | None]:
+    def narrowed(needs: list[Need], index: int) -> Iterator[list[Need] | None]:
         if index == len(constraints):
             yield needs
             return
-        claim, constraint = constraints[index]
-        values = [traits.attributes.get(constraint.match_attribute) for traits, _, _ in stock.devices]
+        claim, constraint, values = constraints[index]
         bound = [each.claim == claim and refers_to(constraint.requests, each.option) for each in needs]
         if not any(bound):
             yield from narrowed(needs, index + 1)
             return
         yield None
-        for value in dict.fromkeys(values[position] for position in needs[bound.index(True)].candidates):
+        first = needs[bound.index(True)]
+        for value in dict.fromkeys(each for position in first.shares for each in sorted(values[position])):
             alike = [
-                _Need(each.claim, each.option, each.count, [p for p in each.candidates if values[p] == value])
+                replace(each, shares={p: share for p, share in each.shares.items() if value in values[p]})
                 if applies
                 else each
                 for each, applies in zip(needs, bound, strict=True)
             ]
-            if value is not None and all(each.count <= len(each.candidates) for each in alike):
+            if all(each.count <= len(each.shares) for each in alike):
                 yield from narrowed(alike, index + 1)
 
-    for needs in product(*alternatives):
+    for needs in product(*requests):
         sizes = [sum(each.count for each in needs if each.claim == claim) for claim in range(len(demands))]
         yield from narrowed(list(needs), 0) if max(sizes, default=0) <= MAX_DEVICES_IN_CLAIM else [None]
 
 
-def _match(needs: list[_Need]) -> list[list[int]] | None:
+def _match(needs: list[Need], stock: Stock) -> Picks | None:
+    """As if shared devices had room for all, and there were no counters."""
     exclusive = {each.claim for each in needs if not each.option.admin}
-    holder: dict[tuple[Hashable, int], int] = {}
+    holder: dict[tuple[Hashable, int], Need] = {}
 
-    def take(index: int, seen: set[tuple[Hashable, int]]) -> bool:
+    def take(need: Need, seen: set[tuple[Hashable, int]]) -> bool:
         """Finds a need one more device, moving other needs to other devices if it must."""
-        need = needs[index]
         # A claim with only admin access competes for devices with nothing but itself.
-        wanted = [(None if need.claim in exclusive else need.claim, position) for position in need.candidates]
+        rivals = None if need.claim in exclusive else need.claim
+        wanted = [(need if stock.slots[p].traits.multiple else rivals, p) for p in need.shares]
         for device in sorted(wanted, key=holder.__contains__):
-            if device not in seen and holder.get(device) != index:
+            if device not in seen and holder.get(device) is not need:
                 seen.add(device)
                 if device not in holder or take(holder[device], seen):
-                    holder[device] = index
+                    holder[device] = need
                     return True
         return False
 
-    if not all(take(index, set()) for index, need in enumerate(needs) for _ in range(need.count)):
+    if not all(take(need, set()) for need in needs for _ in range(need.count)):
         return None
-    return [
-        sorted(position for (_, position), owner in holder.items() if owner == index)
-        for index in range(len(needs))
-    ]
+    return [(need, sorted(p for (_, p), owner in holder.items() if owner is need)) for need in needs]

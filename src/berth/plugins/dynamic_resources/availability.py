@@ -1,134 +1,123 @@
 """Which nodes can serve some claims. Kept for each distinct need, and patched as devices come and go."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Sequence, Set
+
+import numpy as np
+from msgspec.structs import replace
 
 from berth.framework.plugin import PluginError
 from berth.model.base import Value
 from berth.model.claims import ContainerAsk
-from berth.model.devices import DeviceClaim, Request
-from berth.plugins.dynamic_resources.allocator import Demand, Option, Outcome, allocate
+from berth.model.devices import DeviceClaim, DeviceId
+from berth.plugins.dynamic_resources.allocation import Chosen, named
+from berth.plugins.dynamic_resources.allocator import Choices, allocate
+from berth.plugins.dynamic_resources.demands import Demand, demand_of
 from berth.plugins.dynamic_resources.extended import extended_requests
-from berth.plugins.volume_claims import rows_matching
 from berth.state.cluster import Cluster
-from berth.state.columns import Cache, Categories
-from berth.state.devices import SHARED
-from berth.state.inventory import Device, Published, Stock
+from berth.state.columns import Cache, Categories, Floats
+from berth.state.grants import Grant
+from berth.state.inventory import Stock
 from berth.state.nodes import NodeInfo
+from berth.state.supply_watch import SupplyWatch
 
 
-class Need(Value):
+class Wish(Value):
+    """All that a pod wants allocated."""
+
     demands: tuple[Demand, ...]
     #: Requests for extended resources that some class serves.
     asks: tuple[ContainerAsk, ...]
 
 
 class Verdict(Value):
-    """Why a node cannot serve a need."""
+    """Why a node cannot serve a wish."""
 
     remarks: frozenset[str] = frozenset()
     error: str = ""
-
-
-def demand_of(claim: DeviceClaim, cluster: Cluster) -> Demand:
-    def options(request: Request) -> tuple[Option, ...]:
-        return tuple(
-            Option(
-                name=name,
-                class_name=each.device_class_name,
-                selectors=tuple(
-                    s.cel.expression
-                    for s in (
-                        *cluster.devices.classes[each.device_class_name].spec.selectors,
-                        *each.selectors,
-                    )
-                ),
-                count=None if each.allocation_mode == "All" else each.count,
-                admin=each.admin_access,
-            )
-            for name, each in request.alternatives
-        )
-
-    return Demand(tuple(map(options, claim.requests)), claim.constraints)
+    #: It reaches an invalid pool.
+    invalid: bool = False
+    #: Some of its devices are in use, so that it might do without their pods.
+    busy: bool = False
 
 
 class Availability:
     """Valid until the cluster's revision changes."""
 
-    def __init__(self, need: Need, cluster: Cluster) -> None:
-        self._need = need
+    def __init__(self, wish: Wish, cluster: Cluster) -> None:
+        self._wish = wish
         self._cluster = cluster
-        self._resources = list(dict.fromkeys(ask.resource for ask in need.asks))
-        #: No value where the need can be served.
+        self._resources = list(dict.fromkeys(ask.resource for ask in wish.asks))
+        options = [option for demand in wish.demands for each in demand.requests for option in each]
+        self._has_lists = any(option.merit for option in options)
+        #: Then a device that was in its way may cease to be, by filling up.
+        self.skips_full_devices = any(option.count is None and option.skips_full for option in options)
+        #: No value where the wish can be served.
         self.verdicts: Categories[Verdict] = Categories(len(cluster.nodes))
-        self._outcomes: Cache[tuple[object, ...], Outcome | str] = Cache(4096)
-        self._mark = self._shared_version = -1
-        self._shared: list[Published] = []
-        self._visible: dict[int, tuple[int, ...]] = {}
-        self._shared_stock: dict[tuple[int, ...], tuple[list[Device], Stock]] = {}
+        #: Where it can, the sum of the merits of the alternatives that serve it.
+        self.merits: Floats = np.zeros(len(cluster.nodes))
+        self._outcomes: Cache[Hashable, Choices | Verdict] = Cache(4096)
+        self._demands: dict[tuple[str, ...], list[Demand]] = {(): list(wish.demands)}
+        self._watch = SupplyWatch(cluster)
 
     def refresh(self) -> None:
-        table = self._cluster.nodes
-        changed = table.changed_since(self._mark)
-        if self._shared_version != self._cluster.shared_devices_version:
-            self._find_shared()
-            changed = None
-        self._mark = table.mark
-        for host in table.by_name.values() if changed is None else {table.hosts[row] for row in changed}:
-            outcome = self.on(host)[1]
-            if isinstance(outcome, str):
-                self.verdicts.assign(host.row, Verdict(error=outcome))
-            else:
-                self.verdicts.assign(
-                    host.row, Verdict(frozenset(outcome.remarks)) if outcome.assignment is None else None
-                )
+        for host in self._watch.changed():
+            outcome = self._on(host)
+            self.verdicts.assign(host.row, outcome if isinstance(outcome, Verdict) else None)
+            if self._has_lists and not isinstance(outcome, Verdict):
+                self.merits[host.row] = sum(option.merit for claim in outcome for option, _ in claim)
 
     def delegated(self, host: NodeInfo) -> dict[str, str]:
         """The classes of the extended resources that this node does not count by itself."""
-        return {
-            each: self._cluster.devices.class_for[each]
-            for each in self._resources
-            if not host.allocatable(each)
-        }
-
-    def on(self, host: NodeInfo) -> tuple[Sequence[Device], Outcome | str]:
-        """A node's devices, and the outcome or the error."""
-        (near, local), (far, shared) = self._cluster.devices.local_stock(host.name), self._shared_on(host)
-        outcome = self._outcomes.find(key := (local, shared, *self.delegated(host)))
-        if outcome is None:
-            try:
-                outcome = allocate(self.demands_on(host), self.stock_on(host)[1])
-            except PluginError as error:
-                outcome = str(error)
-            self._outcomes.keep(key, outcome)
-        return near + far if far else near, outcome
-
-    def stock_on(self, host: NodeInfo) -> tuple[list[Device], Stock]:
-        (near, local), (far, shared) = self._cluster.devices.local_stock(host.name), self._shared_on(host)
-        return near + far, Stock(local.devices + shared.devices, local.incomplete or shared.incomplete)
+        class_for = self._cluster.devices.class_for
+        return {each: class_for[each] for each in self._resources if not host.allocatable(each)}
 
     def demands_on(self, host: NodeInfo) -> list[Demand]:
         """A claim for extended resources comes last."""
-        demands = list(self._need.demands)
-        if delegated := self.delegated(host):
-            requests, _ = extended_requests(self._need.asks, delegated)
-            demands.append(demand_of(DeviceClaim(requests), self._cluster))
-        return demands
+        delegated = self.delegated(host)
+        if (key := tuple(delegated)) not in self._demands:
+            requests, _ = extended_requests(self._wish.asks, delegated)
+            self._demands[key] = [*self._wish.demands, demand_of(DeviceClaim(requests), self._cluster)]
+        return self._demands[key]
 
-    def shared_devices(self) -> Iterator[Device]:
-        return (device for each in self._shared for device in each.devices)
+    def serves_without(self, host: NodeInfo, grants: Set[Grant]) -> bool:
+        stock = self._cluster.devices.supply(host, grants).stock
+        return not isinstance(self._on(host, stock), Verdict)
 
-    def _shared_on(self, host: NodeInfo) -> tuple[list[Device], Stock]:
-        visible = self._visible.get(host.row, ())
-        if visible not in self._shared_stock:
-            self._shared_stock[visible] = self._cluster.devices.stock(
-                self._shared[index] for index in visible
-            )
-        return self._shared_stock[visible]
+    def choose(self, host: NodeInfo, prefer: Sequence[DeviceId]) -> list[Chosen]:
+        """The devices for each demand, on a node that can serve them. Those to `prefer` are tried first."""
+        outcome, (devices, stock, _) = self._on(host), self._cluster.devices.supply(host)
+        assert not isinstance(outcome, Verdict)
+        if prefer:
+            rank = {device: index for index, device in enumerate(prefer)}
+            order = sorted(range(len(devices)), key=lambda each: rank.get(devices[each].id, len(rank)))
+            # The node was scored for these alternatives, so they stay.
+            demands = [
+                replace(demand, requests=tuple([(option,) for option, _ in chosen]))
+                for demand, chosen in zip(self.demands_on(host), outcome, strict=True)
+            ]
+            reordered = replace(stock, slots=tuple([stock.slots[each] for each in order]))
+            if preferred := allocate(demands, reordered).assignment:
+                outcome, devices = preferred, [devices[each] for each in order]
+        return [named(chosen, devices) for chosen in outcome]
 
-    def _find_shared(self) -> None:
-        self._shared_version = self._cluster.shared_devices_version
-        self._shared = list(self._cluster.devices.published.on(SHARED))
-        self._shared_stock, self._visible = {}, {}
-        for index, each in enumerate(self._shared):
-            for row in rows_matching(each.slice.spec.node_selector, self._cluster).tolist():
-                self._visible[row] = (*self._visible.get(row, ()), index)
+    def _on(self, host: NodeInfo, supposed: Stock | None = None) -> Choices | Verdict:
+        ledger = self._cluster.devices
+        key = supposed or ledger.fingerprint(host)
+        if self._resources:
+            key = key, *self.delegated(host)
+        outcome = self._outcomes.find(key)
+        if outcome is None:
+            outcome = _judge(self.demands_on(host), supposed or ledger.supply(host).stock)
+            self._outcomes.keep(key, outcome)
+        return outcome
+
+
+def _judge(demands: Sequence[Demand], stock: Stock) -> Choices | Verdict:
+    try:
+        outcome = allocate(demands, stock)
+    except PluginError as error:
+        return Verdict(error=str(error))
+    if outcome.assignment is not None:
+        return outcome.assignment
+    busy = bool(stock.counters) or any(slot.in_use for slot in stock.slots)
+    return Verdict(frozenset(outcome.remarks), invalid=stock.invalid, busy=busy)

@@ -5,38 +5,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from berth.framework.plugin import (
-    UNSCHEDULABLE,
-    UNSUPPORTED,
-    WAITING_FOR_CLAIM,
-    Filter,
-    Lack,
-    Plugin,
-    PluginError,
-    Reads,
-    Reason,
-    Remedy,
-    Veto,
-)
-from berth.model.base import Setting
-from berth.model.claims import ClaimName
-from berth.model.devices import MAX_CONSUMERS, MAX_DEVICES_IN_CLAIM, Allocation, DeviceClaim, ResourceClaim
+from berth.framework.plugin import Filter, Lack, Plugin, PluginError, Reads, Reason, Remedy, Scorer, Veto
+from berth.framework.scaling import share_of_highest
+from berth.model.base import InputError, Setting, at
+from berth.model.devices import MAX_ALTERNATIVES, Allocation, DeviceClaim, DeviceId, ResourceClaim
 from berth.model.pod import Pod
 from berth.model.quantity import parse_duration
 from berth.model.selectors import NodeChoice
 from berth.model.shape import Shape
 from berth.plugins.dynamic_resources.allocation import allocation_of
-from berth.plugins.dynamic_resources.allocator import Option
-from berth.plugins.dynamic_resources.availability import Availability, Need, demand_of
+from berth.plugins.dynamic_resources.availability import Availability, Verdict, Wish
+from berth.plugins.dynamic_resources.demands import demand_of
 from berth.plugins.dynamic_resources.extended import extended_requests
+from berth.plugins.dynamic_resources.obstacles import obstacle_of
 from berth.plugins.dynamic_resources.reallocation import ways_for
 from berth.state.assignments import Assignment
 from berth.state.cluster import Cluster
-from berth.state.columns import Cache, Mask
-from berth.state.events import EventType, ObjectChanged, Topic
-from berth.state.inventory import Device
+from berth.state.columns import Floats, Mask
+from berth.state.events import SHARE_GIVEN, EventType, ObjectChanged, Topic
 from berth.state.nodes import NodeInfo
-from berth.state.selection import Selection
+from berth.state.selection import Selection, Supposition
 from berth.state.steps import ClearClaimStatus, CreateClaim, ReleaseClaim, ReserveClaim, Step
 
 _STOCK_CHANGED = (
@@ -45,87 +33,88 @@ _STOCK_CHANGED = (
     EventType.NODE_LABELS,
     EventType.NODE_ALLOCATABLE,
 )
+_SHORTAGE, _INVALID_POOLS = "cannot allocate all claims", "invalid resource pools were encountered"
 
 
 class DynamicResourcesArgs(Setting):
     filter_timeout: str = "10s"
+    binding_timeout: str = "10m"
 
 
 class DynamicResources(Plugin):
     def __init__(self, args: DynamicResourcesArgs) -> None:
-        parse_duration(args.filter_timeout)
-        self._known: Cache[Need, Availability] = Cache(256)
-        self._known_at: tuple[Cluster, int] | None = None
+        with at("filterTimeout"):
+            parse_duration(args.filter_timeout)
+        with at("bindingTimeout"):
+            self._binding_timeout = parse_duration(args.binding_timeout)
+            if self._binding_timeout < 1:
+                raise InputError("must be at least 1s")
 
     def filters(self, pod: Shape, cluster: Cluster) -> Sequence[Filter]:
         ledger, names = cluster.devices, pod.claims.devices
-        asks = tuple([ask for ask in pod.container_asks if ask.resource in ledger.class_for])
+        asks = any(ask.resource in ledger.class_for for ask in pod.container_asks)
         if not (names or asks or pod.claims.has_extended_status):
             return ()
-        changes: tuple[Topic, ...] = (
-            *[ObjectChanged(ResourceClaim, name.key) for name in names],
-            *_STOCK_CHANGED,
-        )
+        changes: tuple[Topic, ...] = (*[ObjectChanged(ResourceClaim, e.key) for e in names], *_STOCK_CHANGED)
         for name in names:
-            if obstacle := _obstacle(name, cluster):
+            if obstacle := obstacle_of(name, cluster):
                 return (Veto(Reason(obstacle[0], changes, unresolvable=True, condition=obstacle[1])),)
-        claims = [ledger.claims[name.key] for name in names]
-        allocated = [(claim, allocation) for claim in claims if (allocation := ledger.allocation(claim))]
-        unallocated = [claim for claim in claims if not ledger.allocation(claim)]
-        need = Need(tuple([demand_of(claim.spec.devices, cluster) for claim in unallocated]), asks)
+        allocated, unallocated = _claims_of(pod, cluster)
+        availability = _availability(pod, unallocated, cluster)
+        if availability.skips_full_devices:
+            changes += (SHARE_GIVEN,)
         return (
-            _Allocatable(cluster, self._availability(need, cluster), unallocated, changes),
-            _Reachable(allocated, changes),
+            _Allocatable(cluster, availability, unallocated, changes, self._binding_timeout),
+            _Reachable(allocated, changes, self._binding_timeout),
         )
 
-    def _availability(self, need: Need, cluster: Cluster) -> Availability:
-        if self._known_at != (cluster, cluster.revision):
-            self._known_at = cluster, cluster.revision
-            self._known.clear()
-        availability = self._known.find(need)
-        if availability is None:
-            self._known.keep(need, availability := Availability(need, cluster))
-        return availability
+    def scorer(self, pod: Shape, cluster: Cluster) -> Scorer | None:
+        names, features = pod.claims.devices, cluster.features
+        if not (names and features.prioritized_list_score and features.prioritized_list):
+            return None
+        claims = filter(None, (cluster.devices.claims.get(name.key) for name in names))
+        has_list = any(each.first_available for claim in claims for each in claim.spec.devices.requests)
+        if not has_list or any(obstacle_of(name, cluster) for name in names):
+            return None
+        allocated, unallocated = _claims_of(pod, cluster)
+        return _Prioritized(
+            _availability(pod, unallocated, cluster), sum(_merit(*each) for each in allocated)
+        )
 
 
-def _obstacle(name: ClaimName, cluster: Cluster) -> tuple[str, str] | None:
-    """What keeps a claim from being used on any node, with the reason for the pod's condition."""
+def _claims_of(
+    pod: Shape, cluster: Cluster
+) -> tuple[list[tuple[ResourceClaim, Allocation]], list[ResourceClaim]]:
+    """Those that have their devices, and the others."""
     ledger = cluster.devices
-    claim = ledger.claims.get(name.key)
-    if claim is None:
-        missing = f'resourceclaim "{name.name}" not found' if name.name else "ResourceClaim not created yet"
-        return missing, WAITING_FOR_CLAIM
-    if claim.metadata.deletion_timestamp:
-        return f'resourceclaim "{name.name}" is being deleted', WAITING_FOR_CLAIM
-    if not name.is_owner_of(claim):
-        return f"ResourceClaim {name.key} was not created for the pod (pod is not owner)", WAITING_FOR_CLAIM
-    if allocation := ledger.allocation(claim):
-        if len(ledger.consumers(claim)) >= MAX_CONSUMERS:
-            return "resourceclaim in use", WAITING_FOR_CLAIM
-        conditional = any(result.binding_conditions for result in allocation.devices.results)
-        return _unsupported(name, "binding conditions") if conditional else None
-    wanted = claim.spec.devices
-    if not all(each.match_attribute for each in wanted.constraints):
-        return _unsupported(name, "a constraint other than matchAttribute")
-    for request in wanted.requests:
-        if not request.alternatives:
-            return _unsupported(name, "an unknown type of request")
-        for label, each in request.alternatives:
-            if each.capacity or each.allocation_mode not in ("ExactCount", "All"):
-                return _unsupported(
-                    name, "consumable capacity" if each.capacity else f"allocationMode {each.allocation_mode}"
-                )
-            if each.device_class_name not in ledger.classes:
-                return f"request {label}: device class {each.device_class_name} does not exist", UNSCHEDULABLE
-    fewest = sum(min(each.count for _, each in request.alternatives) for request in wanted.requests)
-    if fewest > MAX_DEVICES_IN_CLAIM:
-        excess = f"number of requested devices {fewest} exceeds the claim limit of {MAX_DEVICES_IN_CLAIM}"
-        return f"claim {name.key}: {excess}", UNSUPPORTED
-    return None
+    claims = [(each := ledger.claims[name.key], ledger.allocation(each)) for name in pod.claims.devices]
+    return [(each, given) for each, given in claims if given], [each for each, given in claims if not given]
 
 
-def _unsupported(name: ClaimName, feature: str) -> tuple[str, str]:
-    return f'resourceclaim "{name.name}" uses {feature}, which Berth does not support', UNSUPPORTED
+def _availability(pod: Shape, claims: list[ResourceClaim], cluster: Cluster) -> Availability:
+    asks = tuple([ask for ask in pod.container_asks if ask.resource in cluster.devices.class_for])
+    wish = Wish(tuple([demand_of(claim.spec.devices, cluster) for claim in claims]), asks)
+    return cluster.derive(wish, lambda: Availability(wish, cluster))
+
+
+def _merit(claim: ResourceClaim, allocation: Allocation) -> int:
+    served = {result.request for result in allocation.devices.results}
+    lists = [request.alternatives for request in claim.spec.devices.requests if request.first_available]
+    return sum(MAX_ALTERNATIVES - i for each in lists for i, (name, _) in enumerate(each) if name in served)
+
+
+@dataclass(frozen=True, eq=False)
+class _Prioritized(Scorer):
+    """Prefers the nodes where earlier alternatives fit."""
+
+    reads = Reads.CLUSTER
+    availability: Availability
+    #: Of the claims that have their devices already.
+    settled: int
+
+    def scores(self, nodes: Selection) -> Floats:
+        self.availability.refresh()
+        return share_of_highest(self.availability.merits[nodes.rows] + self.settled)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,29 +124,21 @@ class _Reachable(Filter):
     reads = Reads.CLUSTER
     claims: list[tuple[ResourceClaim, Allocation]]
     changes: tuple[Topic, ...]
+    binding_timeout: float
 
     def refusals(self, nodes: Selection) -> Iterator[tuple[Reason, Mask]]:
-        open_ = np.ones(len(nodes), np.bool_)
-        remedies = [
-            (~nodes.chosen(NodeChoice.of({}, allocation.node_selector)), claim)
-            for claim, allocation in self.claims
-        ]
+        open_, consumers = np.ones(len(nodes), np.bool_), nodes.cluster.devices.consumers
         # A claim that can be given up is blamed before one that other pods hold.
-        for away, claim in sorted(remedies, key=lambda each: len(nodes.cluster.devices.consumers(each[1]))):
-            remedy = Remedy(
-                ReleaseClaim(claim, deallocates=True), frozenset(nodes.cluster.devices.consumers(claim))
-            )
-            yield (
-                Reason(
-                    "resourceclaim not available on the node", self.changes, unresolvable=True, remedy=remedy
-                ),
-                away & open_,
-            )
-            open_ &= ~away
+        for claim, allocation in sorted(self.claims, key=lambda each: len(consumers(each[0]))):
+            near = nodes.chosen(NodeChoice.of({}, allocation.node_selector)) & (not claim.status.failure)
+            remedy = Remedy(ReleaseClaim(claim, deallocates=True), frozenset(consumers(claim)))
+            text = "resourceclaim not available on the node"
+            yield Reason(text, self.changes, unresolvable=True, remedy=remedy), open_ & ~near
+            open_ &= near
 
-    def reserve(self, pod: Pod, host: NodeInfo) -> Sequence[Step]:
+    def reserve(self, pod: Pod, host: NodeInfo, prefer: Sequence[DeviceId] = ()) -> Sequence[Step]:
         return [
-            ReserveClaim(claim, pod.uid, allocation, allocates=claim.status.allocation is None)
+            ReserveClaim(claim, pod.uid, allocation, claim.status.allocation is None, self.binding_timeout)
             for claim, allocation in self.claims
         ]
 
@@ -169,18 +150,37 @@ class _Allocatable(Filter):
     availability: Availability
     claims: list[ResourceClaim]
     changes: tuple[Topic, ...]
+    binding_timeout: float
 
     def refusals(self, nodes: Selection) -> Iterator[tuple[Reason, Mask]]:
         self.availability.refresh()
-        verdicts = self.availability.verdicts
+        verdicts, freeing = self.availability.verdicts, self.cluster.devices.grants.spared is not None
+        # A gang is told of every reason that could steer it, whether or not any node gives it now.
+        groups: dict[tuple[str, bool], list[Verdict]] = {(_SHORTAGE, False): []}
         # A node where a selector fails passes for now. It is an error only if no other filter refuses it.
-        refusing = [verdict for verdict in verdicts.code_of if not verdict.error]
-        for text in {"", *[remark for verdict in refusing for remark in verdict.remarks]}:
-            refused = verdicts.among(
-                [each for each in refusing if not text or text in each.remarks], nodes.rows
-            )
-            lack = Lack.USABLE_DEVICES if text else Lack.OTHER
-            yield Reason(text or "cannot allocate all claims", self.changes, True, lack=lack), refused
+        for verdict in [each for each in verdicts.code_of if not each.error]:
+            for text in (_INVALID_POOLS if verdict.invalid else _SHORTAGE, *sorted(verdict.remarks)):
+                groups.setdefault((text, freeing and verdict.busy), []).append(verdict)
+        relieved = self._relieved(nodes) if freeing and isinstance(nodes, Supposition) else []
+        for (text, resolvable), giving in groups.items():
+            refused = verdicts.among(giving, nodes.rows)
+            if relieved:
+                refused[relieved] = False
+            lack = Lack.OTHER if text == _SHORTAGE else Lack.USABLE_DEVICES
+            yield Reason(text, self.changes, not resolvable, lack=lack), refused
+
+    def _relieved(self, nodes: Supposition) -> list[int]:
+        """The positions that refuse the pod as they stand, but not without the pods supposed gone."""
+        grants, refusing = self.cluster.devices.grants, self.availability.verdicts.codes[nodes.rows] > 0
+        gone: dict[int, set[str]] = {}
+        for index in ((nodes.signs < 0) & refusing[nodes.positions]).nonzero()[0].tolist():
+            gone.setdefault(int(nodes.positions[index]), set()).add(nodes.pods[index].uid)
+        return [
+            position
+            for position, uids in gone.items()
+            if (freed := grants.freed_without(uids))
+            and self.availability.serves_without(nodes.table.hosts[nodes.rows[position]], freed)
+        ]
 
     def confirm(self, feasible: Selection) -> None:
         verdicts = self.availability.verdicts
@@ -188,35 +188,18 @@ class _Allocatable(Filter):
             if verdict.error and verdicts.among((verdict,), feasible.rows).any():
                 raise PluginError(f'running "DynamicResources" filter plugin: {verdict.error}')
 
-    def reserve(self, pod: Pod, host: NodeInfo) -> Sequence[Step]:
-        # A trial may have been undone since this node was judged.
-        self.availability.refresh()
-        devices, outcome = self.availability.on(host)
-        assert not isinstance(outcome, str)
-        assert outcome.assignment is not None
-        steps: list[Step] = [
-            ReserveClaim(
-                claim, pod.uid, self._allocation(claim.spec.devices, chosen, devices), allocates=True
-            )
-            for claim, chosen in zip(self.claims, outcome.assignment, strict=False)
-        ]
+    def reserve(self, pod: Pod, host: NodeInfo, prefer: Sequence[DeviceId] = ()) -> Sequence[Step]:
+        cluster, choices, steps = self.cluster, self.availability.choose(host, prefer), list[Step]()
+        for claim, chosen in zip(self.claims, choices, strict=False):
+            allocation = allocation_of(claim.spec.devices, chosen, host.name, claim.version, cluster)
+            steps.append(ReserveClaim(claim, pod.uid, allocation, True, self.binding_timeout))
         if delegated := self.availability.delegated(host):
             requests, mappings = extended_requests(pod.shape.container_asks, delegated)
-            steps.append(
-                CreateClaim(
-                    requests,
-                    mappings,
-                    self._allocation(DeviceClaim(requests), outcome.assignment[-1], devices),
-                )
-            )
+            allocation = allocation_of(DeviceClaim(requests), choices[-1], host.name, pod.uid, cluster)
+            steps.append(CreateClaim(requests, mappings, allocation, pod.uid, self.binding_timeout))
         elif pod.shape.claims.has_extended_status:
             steps.append(ClearClaimStatus())
         return steps
 
     def ways(self, earlier: Sequence[Assignment]) -> Iterator[Mapping[Step, Step]]:
         return ways_for(self.cluster, self.availability, earlier)
-
-    def _allocation(
-        self, claim: DeviceClaim, chosen: list[tuple[Option, list[int]]], devices: Sequence[Device]
-    ) -> Allocation:
-        return allocation_of(claim, chosen, devices, self.cluster.devices.classes)
