@@ -31,6 +31,8 @@ class Prepare:
     steps: Sequence[Step]
     #: The steps undo earlier ones, so an object that is gone is no failure.
     undoing: bool = False
+    #: Where the pod is to be bound, unless they undo.
+    node: str = ""
 
 
 @dataclass(slots=True)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from berth.engine.reasons import StoredReason
 from berth.explain.case import Cause
+from berth.explain.devices import being_prepared
 from berth.explain.diagnosis import Doctor
 from berth.explain.fixes import Search
 from berth.explain.results import Explanation, Group, NearMiss
@@ -34,6 +35,8 @@ class Explainer:
         self._doctor = Doctor(self.simulation, manifests)
         self._starts = Starts(manifests, setup)
         self._is_scheduled = False
+        # Once the simulation runs, its drivers make every device ready at once.
+        self._preparing = being_prepared(self.simulation.cluster)
 
     def schedule(self) -> None:
         if self._is_scheduled:
@@ -117,6 +120,8 @@ class Explainer:
         fits = f"it fits {outcome.node}"
         if victims := self._victims.get(outcome.pod.key):
             fits += f" once {listed(victims)} has been preempted"
+        if cause := self._preparing.get(outcome.pod.key):
+            return cause
         if said is None:
             detail = f"{fits}; check that {name} is running"
             return Cause("Unseen", f"Nothing stands in its way, but {name} has not looked at it", detail)

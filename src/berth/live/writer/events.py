@@ -29,6 +29,7 @@ class Topic:
 
 SCHEDULED = Topic("Normal", "Scheduled", "Binding")
 FAILED_SCHEDULING = Topic("Warning", "FailedScheduling", "Scheduling")
+AWAITING_DEVICES = Topic("Normal", "BindingConditionsPending", "Scheduling")
 PREEMPTED = Topic("Normal", "Preempted", "Preempting")
 MOVED = Topic("Normal", "Moved", "Moving")
 

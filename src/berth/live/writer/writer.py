@@ -25,7 +25,7 @@ from berth.live.client.requests import ApiError, Client
 from berth.live.client.watches import Watcher
 from berth.live.serving.metrics import Metrics
 from berth.live.writer.dispatcher import Dispatcher, Lane, must_repeat
-from berth.live.writer.events import FAILED_SCHEDULING, SCHEDULED, Recorder
+from berth.live.writer.events import AWAITING_DEVICES, FAILED_SCHEDULING, SCHEDULED, Recorder
 from berth.live.writer.evictions import Evictor
 from berth.live.writer.extenders import Extenders
 from berth.live.writer.gang_status import GangStatusWriter
@@ -153,6 +153,9 @@ class Writer:
             await preparation.read_back()
             cause = f'running PreBind plugin "{preparation.plugin}": {error}'
             self._note_refusal(preparation.action.pod, cause)
+        if not cause and preparation.has_binding_conditions:
+            note = f"waiting for binding conditions for device on node {preparation.action.node}"
+            self._events.record(AWAITING_DEVICES, preparation.action.pod, note)
         self._deliver_once_seen(list(preparation.versions.items()), Prepared(preparation.action, cause))
 
     def _note_refusal(self, pod: Pod, cause: str) -> None:
