@@ -34,6 +34,7 @@ from berth.framework.policy import Policy
 from berth.framework.profile import Profile
 from berth.model import api
 from berth.model.base import ApiObject, Metadata
+from berth.model.devices import ResourceClaim
 from berth.model.gangs import GangDefinition, is_pause_pod
 from berth.model.lifetime import BoundEstimate
 from berth.model.pod import Pod
@@ -235,7 +236,9 @@ class Intake:
             for each in versions
             if isinstance(each, PersistentVolume) and each.spec.claim_ref
         ]
-        return self.binding.claims_changed([key] if kind is PersistentVolumeClaim else claims, now)
+        return self.binding.claims_changed(
+            [key] if kind in (PersistentVolumeClaim, ResourceClaim) else claims, now
+        )
 
     def _forget(self, uid: str, now: float) -> None:
         self.binding.close(uid, now)

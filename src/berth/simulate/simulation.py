@@ -36,6 +36,7 @@ from berth.quota.ledger import Ledger
 from berth.simulate import budgets
 from berth.simulate.claims import ClaimControllers
 from berth.simulate.manifests import Manifests
+from berth.simulate.start_order import StartOrder
 
 T = TypeVar("T", bound=ApiObject)
 
@@ -66,6 +67,8 @@ class Outcome:
     reason: str | None
     #: The key of the pod that it was evicted for.
     preemptor: str = ""
+    #: False while its controller holds it back, and the scheduler knows nothing of it.
+    is_made: bool = True
 
 
 @dataclass
@@ -108,6 +111,7 @@ class Simulation:
         #: Told of each decision, and of each pod that comes or changes its status.
         self.on_decision: Callable[[], None] = lambda: None
         self.on_move: Callable[[Outcome], None] = lambda _: None
+        self.start_order = StartOrder()
         self.claims = ClaimControllers(manifests, self.cluster, self.store, self.delete)
         self._objects: dict[type[ApiObject], dict[str, ApiObject]] = defaultdict(dict)
         self._journal: Journal | None = None
@@ -133,11 +137,15 @@ class Simulation:
                 node or None,
                 None if node else self._untried(given),
             )
-            self.on_move(outcome)
+            self._moved(outcome)
         else:
             self._touch_object(type(given), given.key)
             self.apply(Updated(given))
             self._objects[type(given)][given.key] = given
+
+    def foresee(self, pod: api.Pod, reason: str) -> None:
+        """Lists a pod as waiting before its controller has made it."""
+        self.outcomes[pod.key] = Outcome(pod, "waiting", None, reason, is_made=False)
 
     def delete(self, kind: type[ApiObject], key: str) -> None:
         if kind is api.Pod:
@@ -181,11 +189,14 @@ class Simulation:
             self.claims.pod_left(pod)
         outcome.status, outcome.reason = status, reason
         outcome.node = outcome.node if ran else None
-        self.on_move(outcome)
+        self._moved(outcome)
 
     def settle(self) -> None:
         """Makes every decision that is due now."""
         while True:
+            # Controllers stand still in a what-if, since what they do could not be undone.
+            if not self._journal:
+                self.start_order.release()
             while decision := self.scheduler.step(self.now):
                 if decision.fault:
                     raise decision.fault
@@ -195,7 +206,7 @@ class Simulation:
                 self.on_decision()
             # Victims that were already terminating get no eviction, and leave by themselves.
             leaving = sorted(uid for uid in self.cluster.evicting if uid in self.outcomes)
-            if not leaving:
+            if not leaving and (self._journal or not self.start_order.is_due):
                 return
             for uid in leaving:
                 self._evict(self.cluster.placed[uid].pods[uid], "terminated, and its room was needed")
@@ -249,6 +260,11 @@ class Simulation:
         # A gang's turn and its placeholders must go with its members.
         self.scheduler.requeue_gangs(self.now)
 
+    def _moved(self, outcome: Outcome) -> None:
+        if not self._journal:
+            self.start_order.moved(outcome.pod.key, outcome.node, outcome.status == "finished")
+        self.on_move(outcome)
+
     def _touch(self, uid: str) -> None:
         if self._journal and uid not in self._journal.pods:
             before = self.outcomes.get(uid)
@@ -294,7 +310,7 @@ class Simulation:
         self._touch(uid)
         outcome = self.outcomes[uid]
         outcome.status, outcome.node, outcome.reason = "scheduled", node, None
-        self.on_move(outcome)
+        self._moved(outcome)
         if self._timed:
             # Over time it matters when a pod started: the newest victims go first, and gangs time out.
             pod, started = outcome.pod, datetime.fromtimestamp(self.now, UTC)

@@ -77,7 +77,8 @@ def _reject_pod(attempt: Attempt, pod: Pod) -> Rejection:
         reserved_for="" if nodes.veto else reserved_for(cluster, plan, cluster.held_rows.rows),
     )
     least = [min_request(pod, plan)]
-    return Rejection(reason, diagnosis.hints, least, pod.shape, (pod, remedy) if remedy else None)
+    likeness = pod.shape if nodes.veto else cluster.devices.likeness(pod.shape)
+    return Rejection(reason, diagnosis.hints, least, likeness, (pod, remedy) if remedy else None)
 
 
 def _remark_on_claims(pod: Pod, deallocates: bool, cluster: Cluster) -> str:

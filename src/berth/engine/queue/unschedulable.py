@@ -10,9 +10,18 @@ from berth.engine.placement.hints import Hints
 from berth.engine.placement.rejection import Rejection
 from berth.engine.queue.queued_unit import QueuedUnit
 from berth.engine.queue.room_index import MinRequestIndex
+from berth.model.devices import ResourceClaim
 from berth.quota.reclaim import Reclaim
 from berth.state.cluster import Cluster
-from berth.state.events import ClusterEvents, EventType, PodArrived, PodLeft, RepellerLeft, Topic
+from berth.state.events import (
+    ClusterEvents,
+    EventType,
+    ObjectChanged,
+    PodArrived,
+    PodLeft,
+    RepellerLeft,
+    Topic,
+)
 from berth.state.indexes import IdentityIndex, QueryIndex
 
 _NO_HINTS = Hints()
@@ -49,6 +58,10 @@ class UnschedulableUnits:
         self.classes: dict[Hashable, EquivalenceClass] = {}
         self.class_of: dict[QueuedUnit, EquivalenceClass] = {}
         self._subscribers: dict[Topic, dict[EquivalenceClass, None]] = {}
+        #: Lone pods with like claims wait as one class, whose hints name the claims of only one of them.
+        self._claimants: dict[ObjectChanged, dict[QueuedUnit, None]] = {}
+        self._claims_of: dict[QueuedUnit, set[ObjectChanged]] = {}
+        self._devices = cluster.devices
         self._arrivals: QueryIndex[Topic] = QueryIndex(namespaces)
         self._departures: QueryIndex[Topic] = QueryIndex(namespaces)
         self._repelled = IdentityIndex(namespaces)
@@ -64,6 +77,10 @@ class UnschedulableUnits:
             alike = self.classes[key] = EquivalenceClass(key, nominated)
         alike.entries[entry] = None
         self.class_of[entry] = alike
+        if (names := entry.pod.shape.claims.devices) and not (entry.is_gang or entry in self._claims_of):
+            self._claims_of[entry] = {ObjectChanged(ResourceClaim, name.key) for name in names}
+            for claim in self._claims_of[entry]:
+                self._claimants.setdefault(claim, {})[entry] = None
         return alike
 
     def leave(self, entry: QueuedUnit) -> EquivalenceClass | None:
@@ -72,6 +89,10 @@ class UnschedulableUnits:
         if alike is None:
             return None
         del alike.entries[entry]
+        for claim in self._claims_of.pop(entry, ()):
+            del self._claimants[claim][entry]
+            if not self._claimants[claim]:
+                del self._claimants[claim]
         if not alike.entries:
             self.set_hints(alike, _NO_HINTS)
             del self.classes[alike.key]
@@ -102,6 +123,13 @@ class UnschedulableUnits:
         if min_requests := more.min_requests or alike.hints.min_requests:
             hints.insist_on(*min_requests)
         self.set_hints(alike, hints)
+
+    def estranged(self, events: ClusterEvents) -> list[QueuedUnit]:
+        """The pods that are no longer like their class, since a claim of theirs has changed."""
+        changed = {each for claim in events.objects for each in self._claimants.get(claim, ())}
+        likeness = self._devices.likeness
+        unlike = [e for e in changed if likeness(e.pod.shape) != self.class_of[e].rejection.likeness]
+        return sorted(unlike, key=lambda each: each.order)
 
     def concerned(self, events: ClusterEvents) -> dict[EquivalenceClass, set[int] | None]:
         """The classes that the events could help, and on which rows; None stands for any row."""

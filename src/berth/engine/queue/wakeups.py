@@ -126,6 +126,9 @@ class Wakeups:
             # If it still waits once its victims have gone, it must choose again or let go.
             if entry.sub_queue is SubQueue.UNSCHEDULABLE and not awaits_victims(cluster, entry.unit):
                 self._pending.retry(entry, now, "VictimsLeft")
+        for entry in unschedulable.estranged(events) if events.objects else ():
+            if entry.sub_queue is SubQueue.UNSCHEDULABLE:
+                self._pending.retry(entry, now, "ResourceClaimUpdate")
         for alike, rows in unschedulable.concerned(events).items():
             self._reconsider(alike, rows, now, cause)
 
