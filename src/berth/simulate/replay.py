@@ -16,9 +16,8 @@ from berth.model.pod import Pod
 from berth.model.resources import Amounts
 from berth.simulate.loading import Loader
 from berth.simulate.manifests import Manifest, Manifests
-from berth.simulate.objects import Workload
 from berth.simulate.simulation import Outcome, Setup, Simulation
-from berth.simulate.times import ARRIVES_AFTER, RUNS_FOR, seconds, times_in
+from berth.simulate.times import ARRIVES_AFTER, RUNS_FOR, seconds
 from berth.state.cluster import Cluster
 
 # At one instant, room is given up before it is asked for.
@@ -46,17 +45,12 @@ class Stint:
 
 
 def is_timed(manifests: Manifests) -> bool:
-    given = (each.object for each in manifests.all if not each.stored)
-    return any(
-        times_in(each.metadata) or (isinstance(each, Workload) and times_in(each.spec.template.metadata))
-        for each in given
-        if isinstance(each, api.Pod | Workload)
-    )
+    return manifests.is_timed
 
 
 class Replay:
     def __init__(self, manifests: Manifests, setup: Setup) -> None:
-        self.timed = is_timed(manifests)
+        self.timed = manifests.is_timed
         self.simulation = Simulation(manifests, setup, self.timed)
         self.simulation.on_move = self._moved
         self.stints: list[Stint] = []
@@ -117,7 +111,7 @@ class Replay:
             self._arrive(pod, source)
             return
         seconds(pod.metadata, RUNS_FOR, math.inf)
-        if after := seconds(pod.metadata, ARRIVES_AFTER, 0):
+        if (after := seconds(pod.metadata, ARRIVES_AFTER, 0)) > self._elapsed:
             self._at(after, _ARRIVAL, partial(self._arrive_later, pod, source))
         else:
             self._arrive(pod, source)
