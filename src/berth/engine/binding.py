@@ -99,7 +99,7 @@ class BindingCycle:
             if each.steps:
                 self._writing[each.pod.uid] = commit
                 batch.unwritten += 1
-                actions.append(Prepare(each.pod, each.steps))
+                actions.append(Prepare(each.pod, each.steps, node=each.host.name))
         return actions or self._settle(batch, now)
 
     def repair(self, entry: QueuedUnit, steps: Sequence[Step], now: float) -> Prepare:

@@ -68,20 +68,27 @@ class Budgets:
         #: Rises on every change.
         self.version = 0
         self._index: QueryIndex[str] = QueryIndex(namespaces)
+        #: Those with an empty selector, which covers no pod for preemption, and all for the Eviction API.
+        self._blankets: QueryIndex[str] = QueryIndex(namespaces)
 
     def update(self, budget: api.PodDisruptionBudget) -> None:
         key, status = budget.key, budget.status
         self.remove(key)
         self.by_key[key] = Budget(key, status.disruptions_allowed, frozenset(status.disrupted_pods))
         selector = Selector.of(budget.spec.selector)
-        # For preemption, unlike for eviction, an empty selector covers no pod.
-        if selector.requirements:
-            self._index.add(key, PodQuery.within(budget.metadata.namespace, selector))
+        index = self._index if selector.requirements else self._blankets
+        index.add(key, PodQuery.within(budget.metadata.namespace, selector))
 
     def remove(self, key: str) -> None:
         self.version += 1
         self.by_key.pop(key, None)
         self._index.remove(key)
+        self._blankets.remove(key)
+
+    def guarding(self, pod: Pod) -> list[Budget]:
+        """The budgets that the Eviction API would ask about this pod."""
+        indexes = self._index, self._blankets
+        return [self.by_key[key] for index in indexes for key in index.matching(pod.shape.identity)]
 
     def spent_by(self, pod: Pod) -> list[Budget]:
         """The budgets that evicting this pod would draw on."""

@@ -65,7 +65,9 @@ class Cluster:
         #: The room that is held for pods that are not placed yet, by UID, and how many each row has.
         self.holds: dict[str, HeldRoom] = {}
         self.held_rows = Tally()
-        #: Those with volumes or devices.
+        #: How many movable pods each row has.
+        self.movable_rows = Tally()
+        #: The holds with volumes or devices.
         self.holds_with_claims: dict[str, HeldRoom] = {}
         #: During an attempt: for whom each claim is held, and the most that the asker's priority counts for.
         self.held_claims: dict[ObjectChanged, Pod] = {}
@@ -142,6 +144,8 @@ class Cluster:
         host = self.placed[pod.uid] = self._host(node_name)
         self.nodes.charge(host, pod, 1)
         self.census.count(pod, host.row, 1)
+        if pod.movable:
+            self.movable_rows.add(host.row, 1)
         if pod.shape.gang:
             self.gangs.count(pod, 1)
         if self.quota:
@@ -158,6 +162,8 @@ class Cluster:
             pod = host.pods[uid]
             self.nodes.charge(host, pod, -1)
             self.census.count(pod, host.row, -1)
+            if pod.movable:
+                self.movable_rows.add(host.row, -1)
             if pod.shape.gang:
                 self.gangs.count(pod, -1)
             if self.quota:
@@ -330,6 +336,10 @@ class Cluster:
         host.pods[new.uid] = new
         if (new.started, new.began, new.movable) != (old.started, old.began, old.movable):
             self.nodes.touch(host)
+        if new.movable != old.movable:
+            self.movable_rows.add(host.row, new.movable - old.movable)
+            self.version += 1
+            self.events.note(EventType.ROOM_FREED, host.row)
         if new.shape.gang:
             self.gangs.count(new, 1)
         self.on_undo(partial(self._swap, host, new, old))
@@ -366,7 +376,8 @@ class Cluster:
             return
         if old.labels != node.labels:
             self.events.note(EventType.NODE_LABELS, host.row)
-        if (old.taints, old.cordoned) != (node.taints, node.cordoned):
+        declared = old.declared_features != node.declared_features
+        if declared or (old.taints, old.cordoned) != (node.taints, node.cordoned):
             self.events.note(EventType.NODE_TAINTS, host.row)
         if old.allocatable != node.allocatable:
             self.events.note(EventType.NODE_ALLOCATABLE, host.row)

@@ -11,7 +11,7 @@ class EventType(Enum):
     NODE_ADDED = auto()
     NODE_REMOVED = auto()
     NODE_LABELS = auto()
-    #: Taints, or the cordon.
+    #: Taints, the cordon, or declared features: what a node says about the pods that it can take.
     NODE_TAINTS = auto()
     NODE_ALLOCATABLE = auto()
     #: A pod left a node or shrank, or room held there was let go.

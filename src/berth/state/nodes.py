@@ -92,6 +92,7 @@ class NodeTable:
         self.lowest_priority: Ints = np.zeros(0, np.int64)
         self.names: Categories[str] = Categories(0)
         self.taints: Categories[tuple[api.Taint, ...]] = Categories(0)
+        self.declared_features: Categories[frozenset[str]] = Categories(0)
         #: On how many nodes each image, and each effect of a taint, is found.
         self.image_spread: Counter[str] = Counter()
         self.taint_effects: Counter[str] = Counter()
@@ -184,6 +185,7 @@ class NodeTable:
         self.cordoned[row] = node is not None and node.cordoned
         self.names.assign(row, node.name if node else None)
         self.taints.assign(row, (node.taints or None) if node else None)
+        self.declared_features.assign(row, (node.declared_features or None) if node else None)
         self._labels = {key: column for key, column in self._labels.items() if key in self._label_keys}
         for key, column in self._labels.items():
             column.assign(row, node.labels.get(key) if node else None)
@@ -236,6 +238,7 @@ class NodeTable:
         self.cordoned = padded(self.cordoned, length)
         self.lowest_priority = padded(self.lowest_priority, length)
         self.taints.codes = padded(self.taints.codes, length)
+        self.declared_features.codes = padded(self.declared_features.codes, length)
         for categories in (self.names, self._no_label, *self._labels.values()):
             categories.codes = padded(categories.codes, length)
         for columns in (self._no_resource, *self._resources.values()):
