@@ -71,6 +71,14 @@ class Evict:
 
 
 @dataclass(slots=True)
+class Nominate:
+    """Show where a placed pod will be bound once it is ready. The binding does not wait for this."""
+
+    pod: Pod
+    node: str
+
+
+@dataclass(slots=True)
 class ClearNomination:
     pod: Pod
 
@@ -126,7 +134,17 @@ class SkipDeleting:
 
 
 Action = (
-    Bind | Prepare | Report | Evict | ClearNomination | ShowGang | ShowDemand | Consult | Fail | SkipDeleting
+    Bind
+    | Prepare
+    | Report
+    | Evict
+    | Nominate
+    | ClearNomination
+    | ShowGang
+    | ShowDemand
+    | Consult
+    | Fail
+    | SkipDeleting
 )
 
 

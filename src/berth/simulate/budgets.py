@@ -35,6 +35,12 @@ def after_disruption(budget: api.PodDisruptionBudget) -> api.PodDisruptionBudget
     return replace(budget, status=replace(budget.status, disruptions_allowed=allowed))
 
 
+def after_recovery(budget: api.PodDisruptionBudget) -> api.PodDisruptionBudget:
+    """A pod whose disruption it allowed runs again."""
+    allowed = budget.status.disruptions_allowed + 1
+    return replace(budget, status=replace(budget.status, disruptions_allowed=allowed))
+
+
 def _scaled(amount: int | str, total: int, field: str) -> int:
     if isinstance(amount, int):
         return amount

@@ -10,7 +10,6 @@ from berth.engine.placement.diagnosis import Diagnosis
 from berth.engine.placement.planner import NamedFilters, Plan
 from berth.engine.preemption.cost import Cost, Damage
 from berth.engine.preemption.dry_run import Candidate, DryRun
-from berth.engine.preemption.policy import VictimPolicy
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
 from berth.state.columns import Cache, Ints
@@ -134,15 +133,15 @@ class CandidateCache:
         cluster, shape = self._cluster, pod.shape
         if cluster.gangs.placed or not all(rule.is_idle(cluster) for rule in plan.cluster_filters):
             return None
-        key = plan.local_rules, shape.priority, shape.is_essential, cluster.revision, cluster.budgets.version
+        rights = shape.priority, shape.is_essential, cluster.timeline.is_backfilling
+        key = plan.local_rules, rights, cluster.revision, cluster.budgets.version
         if (candidates := self._kept.find(key)) is None:
             self._kept.keep(key, candidates := Candidates(cluster))
         return candidates
 
 
-def could_help(cluster: Cluster, pod: Pod, filters: NamedFilters, rows: Ints, diagnosis: Diagnosis) -> bool:
-    """Whether evicting pods of a lower priority would make room on one of the rows."""
-    damage = Damage(cluster, VictimPolicy(pod.shape.priority, pod.shape.gang))
-    rows = rows[cluster.nodes.lowest_priority[rows] < pod.shape.priority]
+def could_help(damage: Damage, pod: Pod, filters: NamedFilters, rows: Ints, diagnosis: Diagnosis) -> bool:
+    """Whether evictions would make room on one of the rows."""
+    rows = rows[damage.cluster.nodes.lowest_priority[rows] < damage.policy.below]
     batches = (rows[start : start + _LARGEST_BATCH] for start in range(0, len(rows), _LARGEST_BATCH))
     return any(DryRun(damage, pod, filters, each, diagnosis).workable.any() for each in batches)

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from berth.engine.placement.diagnosis import Diagnosis
+from berth.engine.placement.holds import uses_claims
 from berth.engine.placement.search import MAX_PLACEMENTS, Search
 from berth.engine.preemption.candidates import SMALLEST_BATCH, Candidates, Query
 from berth.engine.preemption.cover import Cover
@@ -176,7 +177,20 @@ class PlanBuilder:
                 cluster.unassign(each)
                 return search.evaluator.fits(each.pod, search.plan(each.pod), each.host.row)
 
+        def fit_with_other_devices() -> bool:
+            for each in assignments:
+                cluster.unassign(each)
+            anew = [found for each in assignments if (found := search.assign_at(each.pod, each.host.row))]
+            if len(anew) < len(assignments):
+                return False
+            for old, new in zip(assignments, anew, strict=True):
+                old.steps = new.steps
+            return True
+
         def check(returned: list[Pod]) -> bool:
+            if any(uses_claims(cluster, pod) for pod in returned) and any(e.steps for e in assignments):
+                # The askers may have been given the devices that these have just taken back.
+                return fit_with_other_devices()
             rows = {cluster.placed[pod.uid].row for pod in returned}
             beside = [each for row in rows for each in by_row.get(row, ())]
             far_reaching = not search.independent or any(pod.shape.anti_affinity for pod in returned)

@@ -1,6 +1,6 @@
 """Who may be a victim. The search is the same for every policy."""
 
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from operator import attrgetter
 from typing import ClassVar
 
@@ -59,7 +59,7 @@ class VictimPolicy:
             return False
         return not (self.shield and self.shield(pod))
 
-    def permits(self, victims: Iterable[Pod]) -> bool:
+    def permits(self, victims: Sequence[Pod]) -> bool:
         """Whether these placed pods may all go, on top of those that the trial has removed."""
         losses: Losses = {}
         return all(self.may_evict(pod) and self.bears(losses, pod) for pod in victims)

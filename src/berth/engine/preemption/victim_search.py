@@ -43,6 +43,8 @@ class PreemptionPlan:
     cause: Cause = Cause.PRIORITY
     #: For a move: the room for each victim's replacement.
     replacements: Mapping[Pod, Assignment] = field(default_factory=dict)
+    #: Pods in the way that were evicted before a restart.
+    leaving: Sequence[Pod] = ()
 
 
 def _order(cost: Cost, domain: Domain) -> tuple[float, ...]:

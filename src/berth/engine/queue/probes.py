@@ -11,7 +11,6 @@ from berth.engine.placement.hints import Hints
 from berth.engine.placement.holds import awaits_victims, honouring_holds, own_holds, reserved_for
 from berth.engine.placement.rejection import min_request, reject
 from berth.engine.placement.search import slots
-from berth.engine.preemption.candidates import could_help
 from berth.engine.preemption.preemptor import Preemptor
 from berth.engine.queue.queued_unit import QueuedUnit
 from berth.engine.queue.unschedulable import EquivalenceClass
@@ -30,6 +29,7 @@ class Probes:
     """
 
     def __init__(self, evaluator: Evaluator, preemptor: Preemptor) -> None:
+        self.mover = preemptor.mover
         self._evaluator = evaluator
         self._cluster = evaluator.cluster
         self._planner = evaluator.planner
@@ -39,7 +39,7 @@ class Probes:
         """For a change on some rows; None stands for any."""
         unit = alike.first.unit
         try:
-            with honouring_holds(self._cluster, unit):
+            with honouring_holds(self._cluster, unit), self._preemptor.freeing_devices(unit):
                 return self._of_gang(alike, unit, rows) if unit.gang else self._of_pod(alike, rows)
         except Exception:
             return None
@@ -50,7 +50,7 @@ class Probes:
         host = cluster.holds[pod.uid].host
         admitting = resolvable = np.zeros(0, np.int64)
         try:
-            with honouring_holds(cluster, unit):
+            with honouring_holds(cluster, unit), self._preemptor.freeing_devices(unit, to_wait=True):
                 plan = self._planner.plan(pod.shape)
                 if not diagnosis.find_veto(plan.named_filters, cluster) and host.node:
                     admitting, resolvable = diagnosis.survey(
@@ -66,9 +66,24 @@ class Probes:
 
     def was_overlooked(self, alike: EquivalenceClass) -> bool:
         """Whether one of the class could be placed right now, or a lone pod in no queue could preempt."""
-        return any(map(self._could_move, alike.entries if alike.nominated else [alike.first]))
+        return any(map(self._could_proceed, alike.entries if alike.nominated else [alike.first]))
 
-    def _could_move(self, entry: QueuedUnit) -> bool:
+    def has_room_in_all(self, entry: QueuedUnit) -> bool:
+        """If not, no rearrangement could help."""
+        try:
+            return self.mover.could_help(Attempt(self._evaluator, entry.unit))
+        except Exception:
+            return False
+
+    def could_move_others(self, entry: QueuedUnit) -> bool:
+        attempt = Attempt(self._evaluator, entry.unit)
+        try:
+            with honouring_holds(self._cluster, attempt.unit):
+                return self._preemptor.move(attempt) is not None
+        except Exception:
+            return False
+
+    def _could_proceed(self, entry: QueuedUnit) -> bool:
         attempt = Attempt(self._evaluator, entry.unit)
         try:
             with honouring_holds(self._cluster, attempt.unit), self._cluster.trial():
@@ -102,7 +117,7 @@ class Probes:
         if isinstance(said, NoNodeFits) and reserved_for(cluster, plan, asked) not in ("", said.reserved_for):
             return None
         may_preempt = plan.profile.preemption and pod.shape.may_preempt and not alike.nominated
-        if may_preempt and could_help(cluster, pod, filters, resolvable, diagnosis):
+        if may_preempt and self._preemptor.could_help(alike.first.unit, pod, filters, resolvable, diagnosis):
             return None
         if alike.hints.min_requests:
             # What it needs of a node changes when a DeviceClass takes over a resource.
@@ -142,7 +157,9 @@ class Probes:
             filters = [each for each in plan.named_filters if each[1].reads is not Reads.CLUSTER]
             admitting, resolvable = diagnosis.survey(filters, cluster, pod, others)
             may_preempt = pod.shape.may_preempt and plan.profile.preemption and not nominated
-            if len(admitting) or (may_preempt and could_help(cluster, pod, filters, resolvable, diagnosis)):
+            if len(admitting):
+                return None
+            if may_preempt and self._preemptor.could_help(unit, pod, filters, resolvable, diagnosis):
                 return None
         return Hints()
 

@@ -11,6 +11,7 @@ from berth.live.client.requests import ApiError, Client
 from berth.live.writer.dispatcher import Dispatcher, Lane, must_repeat
 from berth.live.writer.events import MOVED, PREEMPTED, Recorder
 from berth.live.writer.statuses import is_gone, patch_status, pod_path, timestamp
+from berth.model.lifetime import MOVABLE
 from berth.model.pod import Pod
 
 _PURPOSES = {
@@ -106,7 +107,7 @@ class Evictor:
         whom = f"gang {asker.shape.gang}" if asker.shape.gang else f"pod {asker.key}"
         logs.info(2, "Moved pod", pod=victim.key, node=victim.node_name, to=destination, asker=asker.key)
         note = (
-            f"Evicted from node {victim.node_name} to make room for {whom}."
+            f"Evicted to make room for {whom}, as it is annotated {MOVABLE}."
             f" Room for its replacement is held on node {destination}."
         )
         self._events.record(MOVED, victim, note, asker)

@@ -60,6 +60,9 @@ class StatusWriter:
     def fail(self, action: Fail) -> None:
         self._want(action.pod, {"phase": "Failed", "reason": action.reason, "message": action.message})
 
+    def nominate(self, pod: Pod, node: str) -> None:
+        self._want(pod, {"nominatedNodeName": node})
+
     def clear_nomination(self, pod: Pod) -> None:
         self._want(pod, {"nominatedNodeName": None})
 

@@ -13,6 +13,7 @@ from berth.engine.actions import (
     Consult,
     Evict,
     Fail,
+    Nominate,
     Prepare,
     Report,
     ShowDemand,
@@ -90,6 +91,8 @@ class Writer:
                     self._statuses.report(action)
             case Evict():
                 self._evictor.evict(action)
+            case Nominate(pod, node):
+                self._statuses.nominate(pod, node)
             case ClearNomination(pod):
                 self._statuses.clear_nomination(pod)
             case ShowGang():
