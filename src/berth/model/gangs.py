@@ -32,6 +32,11 @@ class GangSpec(Value):
     #: Seconds for which a member with no estimate of its own is expected to run.
     estimate: float = math.inf
 
+    @property
+    def size(self) -> int:
+        """The fewest members that it starts with."""
+        return max(self.minimum, sum(role.minimum for role in self.roles))
+
 
 @dataclass(frozen=True)
 class TaskGroupSpec:

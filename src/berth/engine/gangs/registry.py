@@ -6,7 +6,7 @@ from berth.engine.actions import ShowGang
 from berth.engine.changes import MemberFinished
 from berth.engine.gangs.gang import Gang
 from berth.model.base import ApiObject, InputError
-from berth.model.gangs import GangDefinition
+from berth.model.gangs import GangDefinition, Membership
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
 
@@ -51,7 +51,8 @@ class GangRegistry:
             self.unreadable[kind] = why
             self._dirty.update({key: None for key, gang in self.gangs.items() if gang.source is kind})
 
-    def observe(self, pod: Pod, source: type[GangDefinition] | None = None) -> None:
+    def observe(self, pod: Pod, member: Membership | type[GangDefinition] | None = None) -> None:
+        source = member.source if isinstance(member, Membership) else member
         if self._gang_of.get(pod.uid, pod.shape.gang) != pod.shape.gang:
             self.forget(pod.uid)
         if not pod.shape.gang or pod.uid in self.finished:
