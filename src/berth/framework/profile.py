@@ -31,3 +31,5 @@ class Profile:
     gang_timeout: float
     preemption: PreemptionLimits | None
     extenders: tuple[Extender, ...] = ()
+    #: Its pods are subject to ElasticQuotas.
+    elastic_quota: bool = False
