@@ -58,7 +58,12 @@ class Selector:
             capacity = _by_domain(
                 {name: cel_values.quantity(each.value) for name, each in device.capacity.items()}
             )
-            variables = {"driver": device.driver, "attributes": attributes, "capacity": capacity}
+            variables = {
+                "driver": device.driver,
+                "allowMultipleAllocations": device.multiple,
+                "attributes": attributes,
+                "capacity": capacity,
+            }
             while True:
                 result = self._program.eval(data={"device": variables})
                 if result.type() != cel.Type.ERROR:
@@ -82,9 +87,11 @@ compiled = lru_cache(maxsize=1024)(Selector)
 def _value(attribute: Attribute) -> object:
     if attribute.version is not None:
         return cel_values.semver(attribute.version)
-    return next(
-        (each for each in (attribute.int_, attribute.bool_, attribute.string) if each is not None), None
-    )
+    if attribute.versions is not None:
+        return [cel_values.semver(each) for each in attribute.versions]
+    lists = [list(each) for each in (attribute.ints, attribute.bools, attribute.strings) if each is not None]
+    singles = [each for each in (attribute.int_, attribute.bool_, attribute.string) if each is not None]
+    return next(iter([*singles, *lists]), None)
 
 
 def _by_domain(values: dict[str, object]) -> _Domains:
