@@ -4,6 +4,7 @@ import pytest
 
 from berth.config.settings import load_settings
 from berth.model.base import InputError
+from berth.model.features import Features
 from tests.support import objects as o
 
 
@@ -40,6 +41,7 @@ def test_the_default_weights(load):
         "VolumeBinding": 1,
         "PodTopologySpread": 2,
         "InterPodAffinity": 2,
+        "DynamicResources": 2,
         "NodeResourcesBalancedAllocation": 1,
         "ImageLocality": 1,
     }
@@ -91,6 +93,35 @@ def test_settings_without_effect_are_each_reported_once(load):
     ):
         assert word in line
     assert load().no_effect == ()
+
+
+def test_the_plugins_and_points_of_later_releases_load_and_those_without_effect_are_named(load):
+    settings = load(
+        **plugins(
+            multiPoint={"enabled": named("NodeDeclaredFeatures", "GangScheduling", "DeferredPodScheduling")},
+            preFilter={"enabled": named("NodeName")},
+            score={"enabled": [{"name": "DynamicResources", "weight": 5}]},
+            placementGenerate={"enabled": named("TopologyPlacementGenerator")},
+            placementScore={"enabled": named("NodeResourcesFit", "PodGroupPodsCount")},
+            podGroupPostFilter={"enabled": named("DefaultPreemption")},
+        )
+    )
+    assert (weights(settings)["DynamicResources"], settings.profiles[0].filters[-1].name) == (5, "NodeDeclaredFeatures")
+    assert [line.split()[1] for line in settings.no_effect] == [
+        "GangScheduling",
+        "DeferredPodScheduling",
+        "TopologyPlacementGenerator",
+        "NodeResourcesFit",
+        "PodGroupPodsCount",
+        "DefaultPreemption",
+    ]
+
+
+def test_an_argument_whose_feature_is_off_is_named(load):
+    settings = load(**args(VolumeBinding={"shape": [{"score": 1}]}, DynamicResources={"bindingTimeout": "5m"}))
+    assert (settings.no_effect, settings.no_effect_under(Features.of(37))) == ((), [])
+    idle = settings.no_effect_under(Features.of(36, {"DRADeviceBindingConditions": False}))
+    assert [line.split()[1] for line in idle] == ["shape", "bindingTimeout"]
 
 
 SHAPE = {"shape": [{"utilization": 50, "score": 1}, {"utilization": 50, "score": 2}]}

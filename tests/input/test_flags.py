@@ -4,7 +4,7 @@ import subprocess
 import pytest
 import yaml
 
-from berth.cli import run
+from berth.cli import flags, run
 from berth.cli.main import main
 from berth.cli.terminal import Parser
 from berth.config.settings import load_settings
@@ -38,12 +38,31 @@ def test_booleans_durations_and_lists():
     assert parse("--feature-gates=A=true,kube:B=false").feature_gates == [("A", True), ("B", False)]
 
 
+@pytest.mark.parametrize("text", ["1.36", "v1.36", "kube=1.36", "[kube=1.36]", "1.36.3"])
+def test_each_spelling_of_an_emulated_version(text):
+    assert flags.emulation(parse(f"--emulated-version={text}")).minor == 36
+
+
+def test_a_simulation_decides_as_1_34_unless_its_flags_say_otherwise(simulate):
+    def outcome(*given):
+        pod = o.pod("p", hostNetwork=True, hostUsers=False)
+        result = simulate(o.node("a"), pod, flags=given)
+        return result.nodes["p"], result.err
+
+    assert outcome() == ("a", "")
+    assert outcome("--emulated-version=1.36") == outcome("--feature-gates=NodeDeclaredFeatures=true") == (None, "")
+    node, notes = outcome("--emulated-version=1.39", "--feature-gates=NodeDeclaredFeatures=false,Other=true")
+    assert node == "a"
+    assert "it decides as 1.37" in notes
+    assert "no effect: --feature-gates=Other=true" in notes
+
+
 def test_every_flag_that_kube_scheduler_logs_is_accepted_as_logged(tmp_path):
     argv = [binary("kube-scheduler"), "--v=1", "--secure-port=0", f"--kubeconfig={tmp_path}/absent"]
     log = subprocess.run(argv, capture_output=True, text=True, timeout=60).stderr
-    flags = [line.split("FLAG: ")[1].replace('"', "") for line in log.splitlines() if "FLAG: " in line]
-    assert len(flags) > 50
-    assert parse(*flags).pod_max_in_unschedulable_pods_duration == 300
+    logged = [line.split("FLAG: ")[1].replace('"', "") for line in log.splitlines() if "FLAG: " in line]
+    assert len(logged) > 50
+    assert parse(*logged).pod_max_in_unschedulable_pods_duration == 300
 
 
 @pytest.mark.parametrize(
@@ -53,6 +72,7 @@ def test_every_flag_that_kube_scheduler_logs_is_accepted_as_logged(tmp_path):
         (["--leader-elect=maybe"], "'maybe' is not true or false"),
         (["--secure-port=70000"], "between 0 and 65535"),
         (["--feature-gates=A"], "not true or false"),
+        (["--emulated-version=36"], "not a Kubernetes version, such as 1.36"),
     ],
 )
 def test_a_bad_flag_is_named(argv, message, capsys):
@@ -62,8 +82,8 @@ def test_a_bad_flag_is_named(argv, message, capsys):
 
 
 def test_the_lease_is_kube_schedulers_unless_berth_runs_beside_it_and_flags_override_the_file(tmp_path):
-    def election(*flags):
-        assert main(["run", f"--write-config-to={tmp_path / 'out'}", *flags]) == 0
+    def election(*given):
+        assert main(["run", f"--write-config-to={tmp_path / 'out'}", *given]) == 0
         return yaml.safe_load((tmp_path / "out").read_text())["leaderElection"]
 
     assert (election()["leaderElect"], election()["resourceName"]) == (True, "kube-scheduler")
@@ -114,7 +134,8 @@ def test_the_full_configuration_that_kube_scheduler_writes_loads(tmp_path):
     ]
     subprocess.run(argv, capture_output=True, check=True, timeout=60)
     written, default = (
-        [(plugin.name, weight) for plugin, weight in settings.profiles[0].scorers]
+        # 1.34 writes no weight for DynamicResources, which did not score yet.
+        [(plugin.name, plugin.name == "DynamicResources" or weight) for plugin, weight in settings.profiles[0].scorers]
         for settings in (load_settings(path), load_settings(None))
     )
     assert written == default

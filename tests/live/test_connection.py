@@ -8,7 +8,6 @@ import sys
 import pytest
 
 from berth.cli.main import main
-from berth.live.process import is_supported
 from tests.support import objects as o
 from tests.support.live import SCHEDULER_USER, eventually
 
@@ -91,12 +90,3 @@ def test_the_client_limit_paces_requests(api):
     eventually(lambda: len(api.events("p0")))
     assert berth.process.poll() is None
     assert 0 < len(api.bound()) < 20
-
-
-def test_only_the_reference_release_counts_as_supported():
-    assert [is_supported(each) for each in ("v1.34.3", "v1.34.1-eks-1", "v1.35.0", "v1.340.0")] == [
-        True,
-        True,
-        False,
-        False,
-    ]

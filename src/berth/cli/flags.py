@@ -2,10 +2,12 @@
 
 import argparse
 import ipaddress
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from berth.model.base import InputError
+from berth.model.features import Emulation
 from berth.model.quantity import parse_duration, parse_quantity
 
 
@@ -56,6 +58,16 @@ def feature_gates(text: str) -> list[tuple[str, bool]]:
     return [(name.strip(), boolean(value.strip())) for name, _, value in pairs]
 
 
+def emulated_versions(text: str) -> list[int]:
+    """Minor versions. kube-scheduler has one component, `kube`, which may be named."""
+    found = [
+        re.fullmatch(r"(?:kube *= *)?v?1\.([1-9][0-9]{0,3})(?:\.[0-9]+)?", each) for each in strings(text)
+    ]
+    if not all(found):
+        raise InputError(f"{text!r} is not a Kubernetes version, such as 1.36")
+    return [int(each[1]) for each in found if each]
+
+
 @dataclass(frozen=True)
 class Flag:
     name: str
@@ -63,6 +75,21 @@ class Flag:
     #: What it does, or for a flag without effect, why it has none.
     about: str
 
+
+#: The commands that only look take these too.
+SHARED = (
+    Flag(
+        "reserve-after",
+        parse_duration,
+        "keep room for a gang, or with --backfill any pod, that has waited this long (default 5m; 0 never)",
+    ),
+    Flag(
+        "emulated-version",
+        emulated_versions,
+        "decide as this release does, 1.34 to 1.37 (default: the server's, or 1.34 without one)",
+    ),
+    Flag("feature-gates", feature_gates, "NAME=true|false,...; a gate that Berth cannot follow is reported"),
+)
 
 WORKING = (
     Flag("config", str, "a KubeSchedulerConfiguration file"),
@@ -81,14 +108,9 @@ WORKING = (
     Flag("leader-elect-resource-lock", str, "must be leases"),
     Flag("leader-elect-resource-name", str, "the lease (default kube-scheduler, or the --scheduler-name)"),
     Flag("leader-elect-resource-namespace", str, "its namespace (default kube-system)"),
-    Flag("feature-gates", feature_gates, "NAME=true|false,...; a gate that Berth cannot follow is reported"),
+    *SHARED,
     Flag(
         "pod-max-in-unschedulable-pods-duration", parse_duration, "retry a pod after this long (default 5m)"
-    ),
-    Flag(
-        "reserve-after",
-        parse_duration,
-        "keep room for a gang that has waited this long (default 5m; 0 never)",
     ),
     Flag("bind-address", address, "where to serve HTTPS (default 0.0.0.0)"),
     Flag("secure-port", port, "the HTTPS port, or 0 for none (default 10259)"),
@@ -152,44 +174,29 @@ WITHOUT_EFFECT = (
         log_text_split_stream=boolean,
     ),
     *_without_effect("there is no pprof endpoint", profiling=boolean, contention_profiling=boolean),
-    *_without_effect(
-        "Berth decides as 1.34 does", emulated_version=strings, min_compatibility_version=strings
-    ),
+    *_without_effect("set the gates that it would with --feature-gates", min_compatibility_version=strings),
     *_without_effect("Berth serves HTTP/1.1", http2_max_streams_per_connection=count),
     *_without_effect("Berth speaks JSON", kube_api_content_type=str),
     *_without_effect("-v sets one level for all", vmodule=str),
 )
 
-#: The gates that change scheduling, as Berth has them.
-FIXED_GATES = {
-    "DRAAdminAccess": True,
-    "DRAExtendedResource": True,
-    "DRAPrioritizedList": True,
-    "DynamicResourceAllocation": True,
-    "InPlacePodVerticalScaling": True,
-    "MatchLabelKeysInPodAffinity": True,
-    "MatchLabelKeysInPodTopologySpread": True,
-    "NodeInclusionPolicyInPodTopologySpread": True,
-    "NominatedNodeNameForExpectation": False,
-    "PodLevelResources": True,
-    "PodObservedGenerationTracking": True,
-    "SchedulerAsyncPreemption": True,
-    "SchedulerPopFromBackoffQ": True,
-    "SchedulerQueueingHints": True,
-    "SidecarContainers": True,
-}
 
-
-def add_flags(parser: argparse.ArgumentParser) -> None:
+def add_flags(parser: argparse.ArgumentParser, flags: Iterable[Flag] = (*WORKING, *WITHOUT_EFFECT)) -> None:
     """A flag that is not given is None."""
-    for flag in (*WORKING, *WITHOUT_EFFECT):
+    for flag in flags:
         names = ["-v", "--v"] if flag.name == "v" else [f"--{flag.name}"]
         about, parse = flag.about if flag in WORKING else argparse.SUPPRESS, _reporting(flag.parse)
         if flag.parse is boolean:
             parser.add_argument(*names, type=parse, help=about, nargs="?", const=True, metavar="BOOL")
         else:
-            action = "extend" if flag.parse in (strings, repeated, feature_gates) else "store"
+            action = (
+                "extend" if flag.parse in (strings, repeated, feature_gates, emulated_versions) else "store"
+            )
             parser.add_argument(*names, type=parse, help=about, action=action, metavar="VALUE")
+
+
+def emulation(args: argparse.Namespace) -> Emulation:
+    return Emulation((args.emulated_version or [None])[-1], dict(args.feature_gates or ()))
 
 
 def _reporting(parse: Callable[[str], object]) -> Callable[[str], object]:

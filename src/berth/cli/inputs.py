@@ -15,6 +15,7 @@ from berth.dialects.yunikorn.config import load_queues, queues_in
 from berth.model.api import ConfigMap
 from berth.model.base import InputError
 from berth.model.documents import Document, read_stream
+from berth.model.features import Features
 from berth.model.kinds import config_map_kind
 from berth.model.queues import QueueConfig
 from berth.simulate.manifests import CLUSTER_KINDS, Manifests, Snapshot, documents_at
@@ -54,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="serve the pods with this schedulerName; may be repeated",
     )
     queue_flags.add_arguments(parser, live=True)
+    flags.add_flags(parser, flags.SHARED)
     preset_flags.add_arguments(parser)
     parser.add_argument("--seed", type=int, default=0, help="breaks ties between equal nodes (default 0)")
 
@@ -85,6 +87,10 @@ class Inputs:
     def __init__(self, args: argparse.Namespace, live: bool) -> None:
         self._args = args
         self._settings = settings_in(args.config, args.scheduler_name)
+        self._emulation = flags.emulation(args)
+        for setting in self._emulation.unfollowed_gates():
+            note(f"no effect: {setting}")
+        self._noted: Features | None = None
         self._queues = queues_at(args.queues) if args.queues else None
         self._config_map: str | None = args.queues_configmap
         self.kinds = (*CLUSTER_KINDS, *([config_map_kind(self._config_map)] if self._config_map else []))
@@ -113,7 +119,22 @@ class Inputs:
             queue_flags.exempt_namespaces(args),
             args.seed,
             time.time() if manifests.is_live else 0,
+            args.reserve_after,
+            self._features(manifests.server_minor),
         )
+
+    def _features(self, server_minor: int | None) -> Features:
+        """What there is to say about them is said once, though the dashboard asks again and again."""
+        features = self._emulation.features(server_minor)
+        if features != self._noted:
+            self._noted = features
+            if self.target and not (server_minor or self._emulation.minor):
+                note(f"the cluster did not tell its version; deciding as {features.release}")
+            if caveat := self._emulation.caveat(server_minor):
+                note(caveat)
+            for setting in self._settings.no_effect_under(features):
+                note(f"{self._args.config}: no effect: {setting}")
+        return features
 
     def _snapshot(self) -> Snapshot | None:
         if self.target is None:

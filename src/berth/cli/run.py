@@ -96,7 +96,8 @@ def _run(
         limit=RateLimit(
             connection.qps or RateLimit.qps, connection.burst or (100 if connection.qps else RateLimit.burst)
         ),
-        profiles=settings.profiles,
+        settings=settings,
+        emulation=flags.emulation(args),
         timing=Timing(
             settings.config.pod_initial_backoff_seconds,
             settings.config.pod_max_backoff_seconds,
@@ -148,10 +149,7 @@ def _flags_without_effect(args: argparse.Namespace, settings: Settings) -> list[
         found += [f"--{name} (--config replaces it)" for name in replaced if given(name)]
     if args.queues_exempt_namespaces is not None and not (args.queues or args.queues_configmap):
         found.append("--queues-exempt-namespaces (there are no queues)")
-    for gate, enabled in dict(args.feature_gates or ()).items():
-        if flags.FIXED_GATES.get(gate) != enabled:
-            found.append(f"--feature-gates={gate}={str(enabled).lower()} (Berth does not follow this gate)")
-    return found
+    return found + flags.emulation(args).unfollowed_gates()
 
 
 def _as_document(config: Configuration) -> dict[str, object]:

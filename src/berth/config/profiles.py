@@ -5,7 +5,7 @@ from typing import get_args
 from msgspec.structs import replace
 
 from berth.config import installed
-from berth.config.registry import PLUGINS, CoschedulingArgs, DefaultPreemptionArgs
+from berth.config.registry import NO_WORKLOADS, PLUGINS, CoschedulingArgs, DefaultPreemptionArgs
 from berth.config.schema import API_VERSION, PluginSet, Point, ProfileConfig
 from berth.framework.extender import Extender
 from berth.framework.plugin import Plugin
@@ -22,10 +22,10 @@ _Weighted = dict[str, int]
 _POINTS: list[str] = list(get_args(Point))
 # Berth runs these as part of the point that they serve.
 _SERVED_POINTS = {"preFilter": "filter", "preScore": "score", "reserve": "filter", "preBind": "filter"}
+_WORKLOAD_POINTS = ("placementGenerate", "placementScore", "podGroupPostFilter")
 _IDLE_ARGUMENTS = {
     "podGroupBackoffSeconds": "a gang is retried only when a change could help it",
     "podGroupRejectPercentage": "a gang that does not fit holds nothing",
-    "shape": "Berth does not score storage capacity",
     "filterTimeout": "the search for devices is bounded by its steps",
 }
 
@@ -111,12 +111,15 @@ def _check_names(given: PluginSet, point: str, path: str, no_effect: list[str]) 
     names = [each.name for each in given.enabled]
     for name in names:
         if name not in PLUGINS and name not in installed.names():
-            known = [*PLUGINS, *installed.names()]
-            raise InputError(f"{path}.enabled: Berth has no plugin {name!r}{suggestion(name, known)}")
-        if point != "multiPoint" and point not in _points(name):
+            meant = suggestion(name, [*PLUGINS, *installed.names()])
+            raise InputError(f"{path}.enabled: Berth has no plugin {name!r}{meant}")
+        known = PLUGINS.get(name)
+        if point not in ("multiPoint", *_points(name), *(known.idle_points if known else ())):
             raise InputError(f"{path}.enabled: {name} is not a {point} plugin")
         if names.count(name) > 1:
             raise InputError(f"{path}.enabled: {name} is listed twice")
+        if why := NO_WORKLOADS if point in _WORKLOAD_POINTS else known and known.without_effect:
+            no_effect.append(f"{path}.enabled: {name} ({why})")
     if any(each.name == "Coscheduling" for each in given.disabled):
         no_effect.append(f"{path}.disabled: Coscheduling (a pod with the gang label is always in a gang)")
     unknown = [

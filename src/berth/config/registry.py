@@ -13,6 +13,7 @@ from berth.plugins.dynamic_resources.plugin import DynamicResources, DynamicReso
 from berth.plugins.image_locality import ImageLocality
 from berth.plugins.inter_pod_affinity import InterPodAffinity, InterPodAffinityArgs
 from berth.plugins.node_affinity import NodeAffinity, NodeAffinityArgs
+from berth.plugins.node_declared_features import NodeDeclaredFeatures
 from berth.plugins.node_ports import NodePorts
 from berth.plugins.node_resources_balanced_allocation import (
     NodeResourcesBalancedAllocation,
@@ -47,6 +48,10 @@ class Registration:
     args: type[Setting] | None = None
     weight: int = 1
     by_default: bool = True
+    #: Where some release's configuration may also name it, though it has nothing to do there.
+    idle_points: frozenset[str] = frozenset()
+    #: Why enabling it changes nothing, for a plugin that Berth knows by name alone.
+    without_effect: str = ""
 
 
 def _at(points: str) -> frozenset[str]:
@@ -54,17 +59,26 @@ def _at(points: str) -> frozenset[str]:
 
 
 _FILTERING, _SCORING = _at("preFilter filter"), _at("preScore score")
+#: Why the plugins and extension points for Kubernetes' own pod groups have no effect.
+NO_WORKLOADS = "pods with spec.workloadRef or spec.schedulingGroup are not scheduled"
+
+
+def _name_only(points: str, why: str) -> Registration:
+    return Registration(_at(""), by_default=False, idle_points=_at(points), without_effect=why)
+
 
 PLUGINS = {
     "SchedulingGates": Registration(_at("preEnqueue")),
     "PrioritySort": Registration(_at("queueSort")),
     "NodeUnschedulable": Registration(_at("filter"), NodeUnschedulable),
     # A pod that names its node is already placed, so this plugin never has anything to refuse.
-    "NodeName": Registration(_at("filter")),
+    "NodeName": Registration(_at("filter"), idle_points=_at("preFilter")),
     "TaintToleration": Registration(_at("filter") | _SCORING, TaintToleration, weight=3),
     "NodeAffinity": Registration(_FILTERING | _SCORING, NodeAffinity, NodeAffinityArgs, weight=2),
     "NodePorts": Registration(_FILTERING, NodePorts),
-    "NodeResourcesFit": Registration(_FILTERING | _SCORING, NodeResourcesFit, NodeResourcesFitArgs),
+    "NodeResourcesFit": Registration(
+        _FILTERING | _SCORING, NodeResourcesFit, NodeResourcesFitArgs, idle_points=_at("placementScore")
+    ),
     "VolumeRestrictions": Registration(_FILTERING, VolumeRestrictions),
     "NodeVolumeLimits": Registration(_FILTERING, NodeVolumeLimits),
     "VolumeBinding": Registration(
@@ -76,14 +90,25 @@ PLUGINS = {
     ),
     "InterPodAffinity": Registration(_FILTERING | _SCORING, InterPodAffinity, InterPodAffinityArgs, weight=2),
     "DynamicResources": Registration(
-        _FILTERING | _at("preEnqueue postFilter reserve preBind"), DynamicResources, DynamicResourcesArgs
+        _FILTERING | _at("preEnqueue postFilter score reserve preBind"),
+        DynamicResources,
+        DynamicResourcesArgs,
+        weight=2,
+        idle_points=_at("podGroupPostFilter"),
     ),
-    "DefaultPreemption": Registration(_at("preEnqueue postFilter"), None, DefaultPreemptionArgs),
+    "DefaultPreemption": Registration(
+        _at("preEnqueue postFilter"), None, DefaultPreemptionArgs, idle_points=_at("podGroupPostFilter")
+    ),
     "NodeResourcesBalancedAllocation": Registration(
         _SCORING, NodeResourcesBalancedAllocation, NodeResourcesBalancedAllocationArgs
     ),
     "ImageLocality": Registration(_at("score"), ImageLocality),
     "DefaultBinder": Registration(_at("bind")),
+    "NodeDeclaredFeatures": Registration(_FILTERING, NodeDeclaredFeatures),
+    "GangScheduling": _name_only("preEnqueue permit", NO_WORKLOADS),
+    "TopologyPlacementGenerator": _name_only("placementGenerate", NO_WORKLOADS),
+    "PodGroupPodsCount": _name_only("placementScore", NO_WORKLOADS),
+    "DeferredPodScheduling": _name_only("preFilter filter permit", "Berth does not preempt for a resize"),
     # Gangs need no plugin. This is here so that a configuration which names it loads.
     "Coscheduling": Registration(
         _at("queueSort preFilter postFilter reserve permit"), None, CoschedulingArgs, by_default=False

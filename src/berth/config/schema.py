@@ -40,6 +40,9 @@ Point = Literal[
     "preBind",
     "bind",
     "postBind",
+    "placementGenerate",
+    "placementScore",
+    "podGroupPostFilter",
 ]
 
 

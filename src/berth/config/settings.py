@@ -1,6 +1,6 @@
 """A configuration file, checked and ready to use."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,9 +14,15 @@ from berth.framework.policy import Policy
 from berth.framework.profile import Profile
 from berth.model.base import InputError
 from berth.model.documents import convert_strictly, read_file
+from berth.model.features import Features
 from berth.model.shape import DEFAULT_SCHEDULER
 
 _MAX_BYTES = 4 << 20
+#: A plugin's argument, and whether the rule that reads it is in force.
+_GATED_ARGUMENTS: dict[str, Callable[[Features], bool]] = {
+    "shape": lambda features: features.storage_capacity_score,
+    "bindingTimeout": lambda features: features.binding_conditions,
+}
 _EVERY_NODE = "Berth scores every feasible node"
 
 
@@ -27,6 +33,17 @@ class Settings:
     #: The settings that are accepted but change nothing, each with the reason.
     no_effect: tuple[str, ...]
     policy: Policy = field(default_factory=Policy)
+
+    def no_effect_under(self, features: Features) -> list[str]:
+        """The further settings that change nothing with these rules."""
+        found = [
+            f"{plugin.name}'s {name} (its feature is off in {features.release} with these gates)"
+            for profile in self.config.profiles
+            for plugin in profile.plugin_config
+            for name, is_read in _GATED_ARGUMENTS.items()
+            if name in plugin.args and not is_read(features)
+        ]
+        return list(dict.fromkeys(found))
 
 
 def load_settings(path: Path | None, scheduler_names: Sequence[str] = ()) -> Settings:

@@ -1,4 +1,4 @@
-"""Nodes that are cordoned or tainted, or that the pod does not select."""
+"""Nodes that are cordoned or tainted, that lack a feature, or that the pod does not select."""
 
 import numpy as np
 
@@ -79,6 +79,20 @@ def taints(case: Case, host: NodeInfo, _: list[Reason]) -> Objection:
         f"{names}, on {host.name}",
         f"is tainted {names}",
         case.rewrite(f"tolerate {names}", *tolerations, in_place=True),
+    )
+
+
+def features(case: Case, host: NodeInfo, _: list[Reason]) -> Objection:
+    assert host.node
+    lacking = case.pod.shape.node_features - host.node.declared_features
+    names, node = listed(sorted(lacking)), case.simulation.all(api.Node)[host.name]
+    declared = Operation(("status", "declaredFeatures"), sorted(host.node.declared_features | lacking))
+    return Objection(
+        "NodeFeatures",
+        "lacks a feature that it uses",
+        f"the kubelet of {host.name} does not declare {names}",
+        f"does not declare {names}",
+        [Suggestion(f"run a kubelet that has {names} on {host.name}", [Patch(node, [declared])])],
     )
 
 

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from berth.explain.case import Case, Cause, Objection, Suggestion
-from berth.explain.edits import Create, Delete, Operation, Patch, named
+from berth.explain.edits import END, Create, Delete, Operation, Patch, named
 from berth.explain.node_rules import wording
 from berth.framework.plugin import Lack, Reason
 from berth.model import api
@@ -16,11 +16,15 @@ from berth.model.storage import (
     BIND_COMPLETED,
     ClaimReference,
     ClaimSpec,
+    CSINode,
+    CSINodeSpec,
+    NodeDriver,
     PersistentVolume,
     PersistentVolumeClaim,
     VolumeSpec,
 )
 from berth.model.words import listed
+from berth.plugins.node_volume_limits import lacking_drivers
 from berth.plugins.volume_claims import reaching
 from berth.state.nodes import NodeInfo
 
@@ -93,6 +97,9 @@ def restrictions(case: Case, host: NodeInfo, reasons: list[Reason]) -> Objection
 
 
 def limits(case: Case, host: NodeInfo, _: list[Reason]) -> Objection:
+    lacking = lacking_drivers(case.pod.shape.claims, case.cluster)
+    if missing := [driver for driver, rows in lacking.items() if rows[host.row]]:
+        return _not_installed(case, host, missing)
     most = listed(
         f"{n} of {driver}" for driver, n in case.cluster.storage.csi_nodes[host.name].limits.items()
     )
@@ -102,6 +109,23 @@ def limits(case: Case, host: NodeInfo, _: list[Reason]) -> Objection:
         f"{host.name} allows {most}",
         f"allows no more volumes than {most}",
         passes_with_room=True,
+    )
+
+
+def _not_installed(case: Case, host: NodeInfo, drivers: list[str]) -> Objection:
+    names, known = listed(drivers), case.cluster.storage.csi_nodes.get(host.name)
+    registered = tuple(NodeDriver(name, host.name) for name in drivers)
+    edit = (
+        Patch(known, [Operation(("spec", "drivers", END), each) for each in registered])
+        if known
+        else Create(CSINode(named(host.name), CSINodeSpec(registered)))
+    )
+    return Objection(
+        "VolumeDriverMissing",
+        "lacks the CSI driver of a volume of its",
+        f"{names} is not installed on {host.name}",
+        f"does not have the CSI driver {names}",
+        [Suggestion(f"run the CSI driver {names} on {host.name}", [edit])],
     )
 
 

@@ -6,14 +6,15 @@ import math
 import random
 import time
 
+from berth.config.settings import Settings
 from berth.dialects.coscheduling import FINISHED_MEMBERS, POD_GROUPS
 from berth.dialects.translator import Translator
 from berth.dialects.yunikorn.metadata import PRIORITY_CLASSES
-from berth.engine.changes import Change, Deleted, Listed, Updated
+from berth.engine.changes import Change, Deleted, FeaturesSet, Listed, Updated
 from berth.engine.scheduler import Scheduler
 from berth.engine.timing import Timing
-from berth.framework.profile import Profile
 from berth.live import logs
+from berth.live.client.discovery import ServerRelease
 from berth.live.client.requests import Client
 from berth.live.client.watches import Watcher
 from berth.live.queue_source import QueueOptions, QueueSource
@@ -23,8 +24,9 @@ from berth.live.writer.extenders import Extenders
 from berth.live.writer.writer import Writer
 from berth.model import api
 from berth.model.base import InputError
+from berth.model.features import Emulation
 from berth.model.gangs import is_pause_pod
-from berth.model.kinds import KINDS, NODES
+from berth.model.kinds import KINDS, NODES, PODS
 from berth.model.shape import DEFAULT_SCHEDULER
 from berth.quota.ledger import Ledger
 
@@ -37,13 +39,17 @@ class Driver:
     def __init__(
         self,
         client: Client,
-        profiles: tuple[Profile, ...],
+        settings: Settings,
+        emulation: Emulation,
         timing: Timing,
         queues: QueueOptions | None,
         pause_image: str,
     ) -> None:
         ledger = Ledger(queues.exempt_namespaces) if queues else None
-        self.scheduler = Scheduler(profiles, timing, random.getrandbits(64), time.perf_counter, ledger)
+        profiles, seed = settings.profiles, random.getrandbits(64)
+        self.scheduler = Scheduler(profiles, timing, seed, time.perf_counter, ledger, policy=settings.policy)
+        self._settings, self._emulation = settings, emulation
+        self._release = ServerRelease(client, self._follow_release)
         self.view, self._translator = self.scheduler.view, Translator(self.scheduler)
         self.metrics = Metrics(self.view)
         kinds = (*KINDS, POD_GROUPS, FINISHED_MEMBERS, *([PRIORITY_CLASSES] if queues else []))
@@ -93,6 +99,37 @@ class Driver:
                 self.writer.perform(action)
         self._wake.set()
 
+    async def follow(self) -> None:
+        """The release comes first, since it says how pods are counted."""
+        self.deliver(FeaturesSet(self._emulation.features()))
+        await self._release.check()
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._release.follow())
+            for watcher in self.watchers:
+                group.create_task(watcher.follow(self.deliver))
+            if self.queue_source:
+                group.create_task(self.queue_source.follow())
+
+    def _follow_release(self) -> None:
+        minor, before = self._release.minor, self.view.cluster.features
+        features = self._emulation.features(minor)
+        self.deliver(FeaturesSet(features))
+        if features.shaping != before.shaping:
+            self.watchers[KINDS.index(PODS)].list_again()
+        logs.info(
+            0,
+            "Following a release's rules",
+            rules=features.release,
+            server=f"1.{minor}" if minor else "unknown",
+        )
+        if caveat := self._emulation.caveat(minor):
+            logs.warning(
+                "This Kubernetes version is not supported; its own scheduler may decide differently",
+                why=caveat,
+            )
+        for setting in self._settings.no_effect_under(features):
+            logs.warning("Setting has no effect", setting=setting)
+
     async def stand_by(self, elected: asyncio.Event) -> None:
         """Keeps warm until this process is the leader, and then reads whatever the last one wrote."""
         while not elected.is_set():
@@ -111,6 +148,12 @@ class Driver:
 
     async def decide(self) -> None:
         await self.listed()
+        if self._release.minor is None:
+            # The server may have been down at the start.
+            await self._release.check()
+        if self._release.minor is None:
+            logs.warning("Cannot read the server's version", err=self._release.trouble)
+            self._follow_release()
         self.deciding = True
         self.writer.pause_pods.start()
         logs.info(

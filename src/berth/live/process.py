@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import gc
-import re
 import signal
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,8 +11,9 @@ import msgspec
 
 from berth import __version__
 from berth.config.election import Election
+from berth.config.settings import Settings
 from berth.engine.timing import Timing
-from berth.framework.profile import Profile
+from berth.framework.policy import Policy
 from berth.live import logs
 from berth.live.client.kubeconfig import Target
 from berth.live.client.requests import ApiError, Client, RateLimit
@@ -25,9 +25,9 @@ from berth.live.rights import report_missing_rights
 from berth.live.serving.health import Checks, Health
 from berth.live.serving.pod_metrics import resource_metrics
 from berth.live.serving.server import Pages, ServingOptions, serve
-from berth.model.base import InputError, Wire
+from berth.model.base import InputError
+from berth.model.features import Emulation
 
-SUPPORTED_VERSION = "1.34"
 # Within the 30 s that a pod gets by default between SIGTERM and SIGKILL.
 _DRAIN_SECONDS = 20
 # While a successor waits for the lease, statuses and Events get no longer than this.
@@ -38,7 +38,8 @@ _HANDOVER_SECONDS = 1
 class RunOptions:
     target: Target
     limit: RateLimit
-    profiles: tuple[Profile, ...]
+    settings: Settings
+    emulation: Emulation
     timing: Timing
     serving: ServingOptions
     queues: QueueOptions | None
@@ -49,17 +50,13 @@ class RunOptions:
     configz: bytes
 
 
-class _Version(Wire):
-    git_version: str = ""
-
-
 async def run(options: RunOptions) -> None:
     """Returns after SIGTERM or SIGINT. Any task that fails ends the whole process."""
     stop, dump, loop = asyncio.Event(), asyncio.Event(), asyncio.get_running_loop()
     for number, event in ((signal.SIGTERM, stop), (signal.SIGINT, stop), (signal.SIGUSR2, dump)):
         loop.add_signal_handler(number, event.set)
     loop.set_exception_handler(_unless_already_closed)
-    names = [profile.name for profile in options.profiles]
+    names = [profile.name for profile in options.settings.profiles]
     logs.info(0, "Starting Berth", version=__version__, server=options.target.cluster.server, profiles=names)
     # Loading a large cluster would otherwise spend much of its time in the collector.
     gc.set_threshold(50_000, 20, 100)
@@ -67,7 +64,9 @@ async def run(options: RunOptions) -> None:
     async with Client(
         options.target, options.limit, leadership.is_held if leadership else lambda: True
     ) as client:
-        driver = Driver(client, options.profiles, options.timing, options.queues, options.pause_image)
+        driver = Driver(
+            client, options.settings, options.emulation, options.timing, options.queues, options.pause_image
+        )
         listening = asyncio.Event()
         try:
             async with driver.extenders, asyncio.TaskGroup() as group:
@@ -78,7 +77,7 @@ async def run(options: RunOptions) -> None:
                 work = [
                     _lead(driver, leadership, options.delays_watching),
                     _follow(driver, leadership if options.delays_watching else None),
-                    _check_cluster(client),
+                    _check_rights(client, options.settings.policy),
                     _dump_when_asked(dump, driver, client),
                 ]
                 deciding, *others = [group.create_task(each) for each in work]
@@ -125,11 +124,7 @@ def _pages(options: RunOptions, driver: Driver, leadership: Leadership | None, s
 async def _follow(driver: Driver, only_once: Leadership | None) -> None:
     if only_once:
         await only_once.won.wait()
-    async with asyncio.TaskGroup() as group:
-        for watcher in driver.watchers:
-            group.create_task(watcher.follow(driver.deliver))
-        if driver.queue_source:
-            group.create_task(driver.queue_source.follow())
+    await driver.follow()
 
 
 async def _lead(driver: Driver, leadership: Leadership | None, delays_watching: bool) -> None:
@@ -162,22 +157,10 @@ async def _dump_when_asked(asked: asyncio.Event, driver: Driver, client: Client)
         await compare_and_dump(driver.scheduler, client)
 
 
-async def _check_cluster(client: Client) -> None:
+async def _check_rights(client: Client, policy: Policy) -> None:
     while True:
         try:
-            version = msgspec.json.decode(await client.request("GET", "/version"), type=_Version).git_version
-            await report_missing_rights(client)
-            break
+            return await report_missing_rights(client, policy)
         except (ApiError, msgspec.DecodeError):
             # The watches are already saying what is wrong.
             await asyncio.sleep(5)
-    if not is_supported(version):
-        logs.warning(
-            "This Kubernetes version is not supported; its own scheduler may decide differently",
-            version=version,
-            supported=SUPPORTED_VERSION,
-        )
-
-
-def is_supported(version: str) -> bool:
-    return re.match(rf"v{re.escape(SUPPORTED_VERSION)}\b", version) is not None

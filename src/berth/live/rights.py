@@ -1,7 +1,8 @@
-"""Says once, at the start, which rights gangs and queues would need that Berth has not been given."""
+"""Says once, at the start, which rights gangs, queues and moves would need that Berth has not been given."""
 
 import msgspec
 
+from berth.framework.policy import Policy
 from berth.live import logs
 from berth.live.client.requests import Client
 from berth.live.serving.access import Review
@@ -17,11 +18,12 @@ _EXTRA_RIGHTS = {
         ("watch", "scheduling.k8s.io", "priorityclasses", ""),
     ),
 }
+_FOR_MOVES = {("moves", "deploy/move-rights.yaml"): (("create", "", "pods", "eviction"),)}
 
 
-async def report_missing_rights(client: Client) -> None:
+async def report_missing_rights(client: Client, policy: Policy) -> None:
     missing = []
-    for (feature, manifest), rights in _EXTRA_RIGHTS.items():
+    for (feature, manifest), rights in {**_EXTRA_RIGHTS, **(_FOR_MOVES if policy.moves else {})}.items():
         lacking = [
             f"{verb} {resource}/{part}".rstrip("/")
             for verb, group, resource, part in rights

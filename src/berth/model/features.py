@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Self
 
 #: The minor versions of Kubernetes 1 whose rules Berth has.
@@ -95,6 +96,11 @@ class Features:
     @property
     def release(self) -> str:
         return f"1.{self.minor}"
+
+    @cached_property
+    def shaping(self) -> tuple[bool, ...]:
+        """The rules that go into a pod's shape. When one changes, every pod must be read again."""
+        return self.pod_level_resize, self.resize_by_totals, self.comparing_tolerations
 
 
 DEFAULT_FEATURES = Features()

@@ -35,8 +35,12 @@ class Kind:
         """Itself in each API version, the best first."""
         return tuple(replace(self, api_version=each) for each in (self.api_version, *self.other_versions))
 
+    @property
+    def root(self) -> str:
+        return "/api/v1" if self.api_version == "v1" else f"/apis/{self.api_version}"
+
     def path(self, namespace: str = "") -> str:
-        root = "/api/v1" if self.api_version == "v1" else f"/apis/{self.api_version}"
+        root = self.root
         return f"{root}/namespaces/{namespace}/{self.plural}" if namespace else f"{root}/{self.plural}"
 
 

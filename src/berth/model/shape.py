@@ -149,7 +149,7 @@ def shape_of(
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     owner = metadata.controller
     controller = Controller(owner.api_version, owner.kind, owner.name) if owner else None
-    # Other volumes than images count only through `claims`, since each pod gets a token volume with a random name.
+    # But for images, volumes count only through `claims`: each pod gets a token volume with a random name.
     common = msgspec.structs.replace(
         spec,
         node_name="",
@@ -168,7 +168,7 @@ def shape_of(
     # A running pod keeps the shape that it had, unless it is being resized.
     containers = status.container_statuses, status.init_container_statuses
     whole = status.resources, status.allocated_resources, resize_is_infeasible(status)
-    key += _fingerprint((containers, whole, features.pod_level_resize, features.resize_by_totals))
+    key += _fingerprint((containers, whole, features.shaping))
     running = _shapes.get(key)
     if running is None:
         requests = pod_requests(spec, status, features)

@@ -2,6 +2,8 @@
 
 from math import ceil
 
+from msgspec import field
+
 from berth.model import api
 from berth.model.base import ApiObject, Wire
 from berth.model.disks import DiskSources
@@ -128,6 +130,10 @@ class CSIStorageCapacity(ApiObject):
     maximum_volume_size: Quantity | None = None
 
     @property
+    def size(self) -> int:
+        return ceil(parse_quantity(self.capacity or 0))
+
+    @property
     def largest(self) -> int:
         """The largest volume that can be made; -1 if unknown."""
         limit = self.capacity if self.maximum_volume_size is None else self.maximum_volume_size
@@ -140,6 +146,7 @@ class VolumeCount(Wire):
 
 class NodeDriver(Wire):
     name: str = ""
+    node_id: str = field(default="", name="nodeID")
     topology_keys: tuple[str, ...] | None = None
     allocatable: VolumeCount = VolumeCount()
 

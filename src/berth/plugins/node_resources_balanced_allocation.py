@@ -7,10 +7,12 @@ import numpy as np
 from berth.framework.plugin import MAX_SCORE, Plugin, Reads, Scorer
 from berth.model.base import InputError, Setting
 from berth.model.shape import Shape
-from berth.plugins.node_resources_fit import DEFAULT_RESOURCES, ResourceWeight, is_scored
+from berth.plugins.node_resources_fit import DEFAULT_RESOURCES, ResourceWeight
+from berth.plugins.scored_resources import ColumnsOf, ResourceScorer, is_scored
 from berth.state.cluster import Cluster
-from berth.state.columns import Floats, Mask
-from berth.state.selection import Selection
+from berth.state.columns import Floats, Mask, Rows
+
+_UNCHANGED = 75.0
 
 
 class NodeResourcesBalancedAllocationArgs(Setting):
@@ -28,23 +30,36 @@ class NodeResourcesBalancedAllocation(Plugin):
     def scorer(self, pod: Shape, cluster: Cluster) -> Scorer | None:
         requests = [(name, pod.requests.amount(name)) for name in self._resources]
         scored = tuple([(name, float(amount)) for name, amount in requests if is_scored(name, amount)])
-        uniform = cluster.nodes.all_offer([name for name, _ in scored])
-        return _Balance(scored, uniform) if any(amount for _, amount in scored) else None
+        if not any(amount for _, amount in scored):
+            return None
+        names = [name for name, _ in scored]
+        scorer = _Balance(scored, cluster.nodes.all_offer(names), cluster.features.balance_change_score)
+        return scorer.counting_devices(names, cluster)
 
 
 @dataclass(frozen=True)
-class _Balance(Scorer):
-    reads = Reads.USAGE
+class _Balance(ResourceScorer):
     requests: tuple[tuple[str, float], ...]
     #: Every node offers every one of them.
     uniform: bool
+    #: Scores how much the pod would improve the balance: 75 for not at all.
+    by_change: bool
 
-    def scores(self, nodes: Selection) -> Floats:
-        rows, shares, capacities = nodes.rows, [], []
+    def rate(self, rows: Rows, columns_of: ColumnsOf) -> Floats:
+        before, after, capacities = [], [], []
         for name, request in self.requests:
-            columns = nodes.table.resource(name)
+            columns = columns_of(name)
             capacities.append(capacity := columns.capacity[rows])
-            shares.append(np.minimum(columns.requested[rows] + request, capacity) / columns.divisor[rows])
+            requested, divisor = columns.requested[rows], columns.divisor[rows]
+            after.append(np.minimum(requested + request, capacity) / divisor)
+            if self.by_change:
+                before.append(np.minimum(requested, capacity) / divisor)
+        balance = self._balance(after, capacities)
+        if not self.by_change:
+            return balance
+        return np.floor((balance - self._balance(before, capacities)) * 0.5) + _UNCHANGED
+
+    def _balance(self, shares: list[Floats], capacities: list[Floats]) -> Floats:
         if self.uniform and len(shares) == 2:
             deviation = np.abs(shares[0] - shares[1]) * 0.5
         else:

@@ -13,8 +13,9 @@ from berth.framework.plugin import MAX_SCORE, Filter, Lack, Plugin, Reads, Reaso
 from berth.model.base import InputError, Setting
 from berth.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Amounts, is_extended
 from berth.model.shape import Shape
+from berth.plugins.scored_resources import ColumnsOf, ResourceScorer, is_scored
 from berth.state.cluster import Cluster
-from berth.state.columns import Floats, Ints, Mask
+from berth.state.columns import Floats, Ints, Mask, Rows
 from berth.state.events import EventType
 from berth.state.nodes import TOO_MUCH
 from berth.state.selection import Selection
@@ -61,11 +62,6 @@ class NodeResourcesFitArgs(Setting):
     scoring_strategy: ScoringStrategy = ScoringStrategy()
 
 
-def is_scored(resource: str, request: int) -> bool:
-    """A resource such as a GPU counts only for the pods that ask for it."""
-    return resource != PODS and (request > 0 or resource in (CPU, MEMORY, EPHEMERAL_STORAGE))
-
-
 def scores_by_utilization(points: Sequence[ShapePoint]) -> tuple[int, ...]:
     """The score at each whole percentage, along straight lines between the points."""
     if not points:
@@ -110,9 +106,11 @@ class NodeResourcesFit(Plugin):
                 if is_scored(each.name, requests.get(each.name, 0))
             ]
         )
-        uniform = not self._curve and cluster.nodes.all_offer([name for name, _, _ in resources])
+        names = [name for name, _, _ in resources]
+        uniform = not self._curve and cluster.nodes.all_offer(names)
         prefers_empty = self._strategy.type == "LeastAllocated"
-        return _Allocation(resources, prefers_empty, self._curve, uniform) if resources else None
+        scorer = _Allocation(resources, prefers_empty, self._curve, uniform)
+        return scorer.counting_devices(names, cluster) if resources else None
 
     def _ignores(self, resource: str) -> bool:
         group = resource.partition("/")[0]
@@ -154,8 +152,7 @@ class _Fits(Filter):
 
 
 @dataclass(frozen=True)
-class _Allocation(Scorer):
-    reads = Reads.USAGE
+class _Allocation(ResourceScorer):
     #: Name, the pod's request, and weight.
     resources: tuple[tuple[str, float, int], ...]
     prefers_empty: bool
@@ -164,10 +161,10 @@ class _Allocation(Scorer):
     #: Every resource counts on every node.
     uniform: bool
 
-    def scores(self, nodes: Selection) -> Floats:
-        rows, terms, weights = nodes.rows, list[Floats](), list[Ints | int]()
+    def rate(self, rows: Rows, columns_of: ColumnsOf) -> Floats:
+        terms, weights = list[Floats](), list[Ints | int]()
         for name, request, weight in self.resources:
-            columns = nodes.table.resource(name)
+            columns = columns_of(name)
             capacity = columns.capacity[rows]
             used = np.minimum(columns.non_zero[rows] + request, capacity)
             score = np.floor(

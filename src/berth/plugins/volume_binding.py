@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from berth.framework.plugin import Filter, Lack, Plugin, PluginError, Reads, Reason, Veto
+from berth.framework.plugin import Filter, Lack, Plugin, PluginError, Reads, Reason, Scorer, Veto
 from berth.model import api
 from berth.model.base import Setting
 from berth.model.claims import ClaimName
@@ -15,9 +15,10 @@ from berth.model.selectors import Selector
 from berth.model.shape import Shape
 from berth.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from berth.plugins.node_resources_fit import ShapePoint, scores_by_utilization
+from berth.plugins.storage_capacity import NONE, Backing, StorageUse, pool_sizes
 from berth.plugins.volume_claims import blocked, not_found, reaching, rows_matching
 from berth.state.cluster import Cluster
-from berth.state.columns import Ints, Mask
+from berth.state.columns import Floats, Ints, Mask
 from berth.state.nodes import NodeInfo
 from berth.state.selection import Selection
 from berth.state.steps import BindVolume, SelectNode, Step
@@ -26,6 +27,7 @@ _OUT_OF_REACH = "node(s) didn't match PersistentVolume's node affinity"
 _NO_VOLUME = "node(s) didn't find available persistent volumes to bind"
 _NO_SPACE = "node(s) did not have enough free storage"
 _VOLUME_GONE = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
+_MOST_LEFT = (ShapePoint(0, 10), ShapePoint(100, 0))
 
 
 class VolumeBindingArgs(Setting):
@@ -35,8 +37,9 @@ class VolumeBindingArgs(Setting):
 
 class VolumeBinding(Plugin):
     def __init__(self, args: VolumeBindingArgs) -> None:
-        if args.shape:
-            scores_by_utilization(args.shape)
+        self._curve = scores_by_utilization(args.shape or _MOST_LEFT)
+        #: The last filter made, with the pod and the cluster's version. The scorer goes by its choices.
+        self._last: tuple[Shape, Cluster, int, _Bindable] | None = None
 
     def filters(self, pod: Shape, cluster: Cluster) -> Sequence[Filter]:
         names, storage = pod.claims.volumes, cluster.storage
@@ -51,7 +54,17 @@ class VolumeBinding(Plugin):
             if not claim.is_bound and (claim.spec.volume_name or not (kind and kind.waits_for_consumer)):
                 text = "pod has unbound immediate PersistentVolumeClaims"
                 return (Veto(blocked(text, names, Lack.BOUND_VOLUME)),)
-        return (_Bindable(names, claims, cluster, in_gang=bool(pod.gang)),)
+        rule = _Bindable(names, claims, cluster, in_gang=bool(pod.gang))
+        self._last = pod, cluster, cluster.version, rule
+        return (rule,)
+
+    def scorer(self, pod: Shape, cluster: Cluster) -> Scorer | None:
+        last = self._last
+        if not (
+            last and cluster.features.storage_capacity_score and last[:3] == (pod, cluster, cluster.version)
+        ):
+            return None
+        return StorageUse(backings, self._curve) if (backings := last[3].backings()) else None
 
 
 def _fault(name: ClaimName, claim: PersistentVolumeClaim | None) -> str:
@@ -83,6 +96,8 @@ class _Bindable(Filter):
         self._volumes: list[PersistentVolume] = []
         #: For each unbound claim, its volume on each row as an index into `_volumes`, or -1 to provision one.
         self._choices: list[tuple[PersistentVolumeClaim, Ints]] = []
+        #: By claim, where its driver publishes its capacity.
+        self._pools: dict[str, Floats] = {}
         self._check_bound([claim for claim in claims if claim.is_bound])
         unbound = [claim for claim in claims if not claim.is_bound]
         selected = {claim.key: node for claim in unbound if (node := cluster.storage.selected_node(claim))}
@@ -108,6 +123,14 @@ class _Bindable(Filter):
             SelectNode(claim, self._selected.get(claim.key, host.name))
             if choice[host.row] < 0
             else BindVolume(self._volumes[choice[host.row]], claim)
+            for claim, choice in self._choices
+        ]
+
+    def backings(self) -> list[Backing]:
+        # A choice of -1 takes the last.
+        sizes = np.array([*[float(each.size) for each in self._volumes], NONE])
+        return [
+            Backing(claim, sizes[choice], self._pools.get(claim.key, np.full(len(choice), NONE)))
             for claim, choice in self._choices
         ]
 
@@ -168,9 +191,9 @@ class _Bindable(Filter):
             self._allowed(kind) if kind.provisions and not _promised(claim, self._cluster) else self._mask()
         )
         self._refused[_NO_VOLUME] |= needed & ~allowed
-        driver = self._cluster.storage.drivers.get(kind.provisioner)
-        if driver and driver.spec.storage_capacity and "storage" in claim.spec.resources.requests:
-            self._refused[_NO_SPACE] |= needed & allowed & ~self._with_space(kind, claim.size)
+        if (pools := pool_sizes(claim, self._cluster)) is not None:
+            self._pools[claim.key] = pools
+            self._refused[_NO_SPACE] |= needed & allowed & (pools == NONE)
 
     def _allowed(self, kind: StorageClass) -> Mask:
         terms = [
@@ -180,19 +203,6 @@ class _Bindable(Filter):
             for term in kind.allowed_topologies
         ]
         return self._mask(rows_matching(api.NodeSelector(tuple(terms)) if terms else None, self._cluster))
-
-    def _with_space(self, kind: StorageClass, size: int) -> Mask:
-        ample = self._mask()
-        for capacity in self._cluster.storage.capacities.on(kind.key):
-            if capacity.largest >= size and (topology := capacity.node_topology):
-                labels = [api.Expression(key, "In", (value,)) for key, value in topology.match_labels.items()]
-                term = api.NodeSelectorTerm((*labels, *topology.match_expressions))
-                ample[
-                    rows_matching(
-                        api.NodeSelector((term,)) if term.match_expressions else None, self._cluster
-                    )
-                ] = True
-        return ample
 
 
 def _promised(claim: PersistentVolumeClaim, cluster: Cluster) -> list[PersistentVolume]:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable
 
 from berth.engine.changes import Change, Deleted, Listed, Updated
+from berth.live.client.discovery import ServerRelease
 from berth.live.client.requests import ApiError, Client
 from berth.live.client.watches import Watcher
 from berth.model.base import ApiObject, InputError
@@ -16,6 +17,7 @@ class Mirror:
         #: Rises with every change.
         self.version = 0
         self._client = client
+        self._release = ServerRelease(client, self._changed)
         self._watchers = [Watcher(client, kind) for kind in kinds]
         self._objects: dict[type[ApiObject], dict[str, ApiObject]] = {
             each.kind.type: {} for each in self._watchers
@@ -33,6 +35,8 @@ class Mirror:
                 await self._client.request("GET", f"{kind.path()}?limit=1")
             except ApiError as error:
                 raise InputError(f"{self._client.server}: cannot list {kind.plural}: {error}") from None
+        await self._release.check()
+        tasks.create_task(self._release.follow())
         for watcher in self._watchers:
             tasks.create_task(watcher.follow(self._take))
         for watcher in self._watchers:
@@ -42,6 +46,7 @@ class Mirror:
         return Snapshot(
             [each for objects in self._objects.values() for each in objects.values()],
             {each.kind: why for each in self._watchers if (why := self._unreadable.get(each.kind.type))},
+            self._release.minor,
         )
 
     def _take(self, change: Change) -> None:
@@ -55,4 +60,7 @@ class Mirror:
                     return
                 self._objects[kind] = {key: each for key, each in self._objects[kind].items() if key in keys}
                 self._unreadable[kind] = why
+        self._changed()
+
+    def _changed(self) -> None:
         self.version += 1

@@ -28,6 +28,7 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 # Longer than the 60 s after which the API server itself gives a request up.
 _REQUEST_SECONDS = 70
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=_REQUEST_SECONDS, sock_connect=10)
+_DISCOVERY_TIMEOUT = aiohttp.ClientTimeout(total=10)
 _encode = msgspec.json.Encoder().encode
 
 
@@ -136,6 +137,13 @@ class Client:
             if self._connections and method != "GET":
                 return await self._write(self._connections, access, method, path, data or b"", media, accept)
             async with await self._send(access, method, path, data, media, accept, _REQUEST_TIMEOUT) as reply:
+                return await reply.read()
+
+    async def discover(self, path: str) -> bytes:
+        """Reads what the server says of itself. That costs it nothing, so the rate limit does not apply."""
+        with _as_api_errors():
+            access = await self._credentials.current()
+            async with await self._send(access, "GET", path, None, JSON, JSON, _DISCOVERY_TIMEOUT) as reply:
                 return await reply.read()
 
     async def lines(self, path: str, seconds: float) -> AsyncGenerator[list[bytes], None]:

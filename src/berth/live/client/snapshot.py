@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import msgspec
 import uvloop
 
+from berth.live.client.discovery import ServerRelease
 from berth.live.client.kubeconfig import Target
 from berth.live.client.requests import ApiError, Client, RateLimit
 from berth.live.client.watches import Watcher, why_absent
@@ -28,4 +29,7 @@ async def _read(target: Target, kinds: Iterable[Kind]) -> Snapshot:
                 if not (isinstance(error, ApiError) and (why := why_absent(kind, error))):
                     raise InputError(f"{target.cluster.server}: cannot list {kind.plural}: {error}") from None
                 snapshot.unreadable[kind] = why
+        release = ServerRelease(client)
+        await release.check()
+        snapshot.minor = release.minor
     return snapshot

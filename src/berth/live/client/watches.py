@@ -13,6 +13,7 @@ import msgspec
 
 from berth.engine.changes import Change, Deleted, Listed, Updated
 from berth.live import logs
+from berth.live.client.discovery import POLL_SECONDS, as_served
 from berth.live.client.requests import ApiError, Client, Status
 from berth.model.base import ApiObject, Wire
 from berth.model.kinds import NO_RIGHTS, Kind
@@ -21,8 +22,8 @@ _PAGE_SIZE = 1000
 # The server is asked to end each watch this soon, so that one which hangs in silence is noticed.
 _WATCH_SECONDS = (30, 45)
 _WATCH_GRACE = 10
-# How often a kind that is not served is asked for again.
-_DISCOVERY_SECONDS = 5
+# How often one page is asked for before its list is given up.
+_PAGE_TRIES = 20
 # An API server that is starting denies rights and kinds for a moment. Objects outlast so many refusals.
 _PASSING_REFUSALS = 10
 # The server sends a bookmark two seconds before it ends a watch.
@@ -49,16 +50,24 @@ _decode_event = msgspec.json.Decoder(_Event).decode
 
 def why_absent(kind: Kind, error: ApiError) -> str:
     """Empty unless the error is one that Berth goes on after, without the kind."""
-    resource = f"{kind.plural} in {kind.api_version}"
+    resource = (
+        f"{kind.plural} in {kind.api_version.partition('/')[0] if kind.other_versions else kind.api_version}"
+    )
     if error.code == 404 and kind.optional:
         return f"the cluster does not serve {resource}"
     return f"{NO_RIGHTS} {resource}" if error.code == 403 and kind.needs_extra_rights else ""
+
+
+def _as_api_error(fault: ApiError | msgspec.DecodeError) -> ApiError:
+    return fault if isinstance(fault, ApiError) else ApiError(0, f"malformed reply: {fault}")
 
 
 class Watcher:
     def __init__(self, client: Client, kind: Kind, cheap_to_list: int = 5000) -> None:
         """Up to `cheap_to_list` objects, listing again is the quickest way to catch up."""
         self.kind = kind
+        #: The kind in the API version that was last listed, which is the one to write in.
+        self.served = kind
         #: Set it to keep each object's JSON here, by key.
         self.raw: dict[str, bytes] | None = None
         #: Set once a first list has been delivered whole.
@@ -72,6 +81,7 @@ class Watcher:
         self._delivered = 0
         self._cheap_to_list = cheap_to_list
         self._size = 0
+        self._must_list = False
         self._caught_up = asyncio.Event()
         self._caught_up.set()
         self._interruption: asyncio.Timeout | None = None
@@ -88,12 +98,12 @@ class Watcher:
                 await self._list(deliver)
                 asked.set()
                 refusals = 0
-                while self._caught_up.is_set() or await self._replay(deliver):
+                while not self._must_list and (self._caught_up.is_set() or await self._replay(deliver)):
                     await self._watch_until_interrupted(deliver)
                     failures = 0
                     trouble.ended()
             except (ApiError, msgspec.DecodeError) as fault:
-                error = fault if isinstance(fault, ApiError) else ApiError(0, f"malformed reply: {fault}")
+                error = _as_api_error(fault)
                 if why := why_absent(self.kind, error):
                     refusals += 1
                     if not self._size or refusals > _PASSING_REFUSALS:
@@ -109,9 +119,17 @@ class Watcher:
         """Returns once all that is stored now has been delivered, even if the watch has gone silent."""
         if not self._absent:
             self._caught_up = asyncio.Event()
-            if self._interruption and not self._interruption.expired():
-                self._interruption.reschedule(0)
+            self._interrupt()
             await self._caught_up.wait()
+
+    def list_again(self) -> None:
+        """Has every object that has been delivered so far delivered anew."""
+        self._must_list = True
+        self._interrupt()
+
+    def _interrupt(self) -> None:
+        if self._interruption and not self._interruption.expired():
+            self._interruption.reschedule(0)
 
     def once_past(self, version: int, callback: Callable[[], None]) -> None:
         """Calls back when every change up to a resource version has been delivered."""
@@ -131,13 +149,15 @@ class Watcher:
         self._absent, self.current, self._size = why, True, 0
         self.listed.set()
         self._caught_up.set()
-        await asyncio.sleep(_DISCOVERY_SECONDS)
+        await asyncio.sleep(POLL_SECONDS)
 
     async def objects(self) -> AsyncIterator[tuple[ApiObject, bool]]:
         """Every object, read afresh a page at a time, and whether more than its metadata could be read."""
+        if self.kind.other_versions:
+            self.served = await as_served(self._client, self.kind)
         query = {"limit": str(_PAGE_SIZE)}
         while True:
-            page = msgspec.json.decode(await self._client.request("GET", self._url(query)), type=_Page)
+            page = await self._page(query)
             for raw in page.items or ():
                 yield self._read(raw)
             self._version = page.metadata.resource_version
@@ -145,8 +165,22 @@ class Watcher:
                 return
             query["continue"] = page.metadata.next_page
 
+    async def _page(self, query: dict[str, str]) -> _Page:
+        """A server under load might never get to the end of a list that began again after each failure."""
+        failures = 0
+        while True:
+            try:
+                return msgspec.json.decode(await self._client.request("GET", self._url(query)), type=_Page)
+            except (ApiError, msgspec.DecodeError) as fault:
+                error, failures = _as_api_error(fault), failures + 1
+                goes_on = error.code == 429 or (error.transient and "continue" in query)
+                if failures == _PAGE_TRIES or not goes_on:
+                    raise error from None
+                logs.info(2, "Asking for a page again", kind=self.kind.name, err=str(error))
+                await asyncio.sleep(error.delay(failures, longest=5))
+
     async def _list(self, deliver: Callable[[Change], None]) -> None:
-        keys = set()
+        self._must_list, keys = False, set()
         async for found, whole in self.objects():
             keys.add(found.key)
             if whole:
@@ -164,8 +198,7 @@ class Watcher:
         """Watches up to the version of a fresh read. False if a list is needed instead."""
         if self._size <= self._cheap_to_list:
             return False
-        page = msgspec.json.decode(await self._client.request("GET", self._url({"limit": "1"})), type=_Page)
-        latest = int(page.metadata.resource_version)
+        latest = int((await self._page({"limit": "1"})).metadata.resource_version)
         if self._delivered < latest:
             await self._watch(deliver, _CATCH_UP_SECONDS, until=latest)
         if self._delivered >= latest:
@@ -223,4 +256,4 @@ class Watcher:
     def _url(self, query: dict[str, str]) -> str:
         selector = {"fieldSelector": self.kind.field_selector} if self.kind.field_selector else {}
         selector |= {"labelSelector": self.kind.label_selector} if self.kind.label_selector else {}
-        return f"{self.kind.path(self.kind.only_in)}?{urlencode(query | selector)}"
+        return f"{self.served.path(self.kind.only_in)}?{urlencode(query | selector)}"
