@@ -1,20 +1,24 @@
 """The chart and the manifests, against a real API server."""
 
+import http.client
 import json
 import os
+import ssl
+from contextlib import closing
 from random import Random
 
 import pytest
 import yaml
 
 from berth import __version__
+from berth.sandbox.plane import LOOPBACK
 from tests.chaos import workload
 from tests.chaos.rule import Picture
 from tests.support import chart
 from tests.support import claims as c
 from tests.support import objects as o
 from tests.support import queues as q
-from tests.support.live import DEPLOY, SCHEDULER_USER, collection, eventually, shipped
+from tests.support.live import DEPLOY, SCHEDULER_USER, collection, eventually, granted, shipped
 
 
 def objects(**values):
@@ -52,6 +56,23 @@ def test_the_lease_is_the_charts_own_unless_it_replaces_kube_scheduler(values, l
         named(manifests, "ServiceMonitor")["spec"]["selector"]["matchLabels"]
         == (named(manifests, "Service")["metadata"]["labels"])
     )
+
+
+def test_outside_kube_system_the_lease_keeps_its_priority_at_the_api_server(api):
+    manifests = [each for each in objects(namespace="default") if each["kind"] in ("ServiceAccount", "FlowSchema")]
+    stored = {each["kind"]: each for each in api.create(*manifests)}
+    trust = ssl.create_default_context(cafile=api.plane.authority)
+    headers = {"Authorization": f"Bearer {api.token('default', 'berth')}"}
+
+    def is_prioritized(path):
+        with closing(http.client.HTTPSConnection(LOOPBACK, api.plane.port, context=trust)) as link:
+            link.request("GET", path, headers=headers)
+            return link.getresponse().getheader("X-Kubernetes-PF-FlowSchema-UID") == stored["FlowSchema"]["metadata"]["uid"]
+
+    leases = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
+    api.create(*granted("leases", [{"apiGroups": ["*"], "resources": ["leases", "pods"], "verbs": ["get"]}], "system:serviceaccount:default:berth"))
+    eventually(lambda: is_prioritized(f"{leases}/berth"))
+    assert not is_prioritized("/api/v1/namespaces/default/pods/p")
 
 
 def test_berth_passes_a_mixed_workload_as_the_charts_account_with_its_arguments(own_api, tmp_path):

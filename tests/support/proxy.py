@@ -12,9 +12,12 @@ from berth.sandbox.plane import LOOPBACK, free_port
 
 class Proxy:
     """`meddle(method, path)` returns None to pass a request on, an HTTP status to refuse it with,
-    "lose" to pass it on and drop the reply, or a number of seconds as a float to delay it."""
+    "lose" to pass it on and drop the reply, "cut" to end its reply early, "unframed" to end its reply by
+    closing the connection, a number of seconds as a float to delay it, or a `web.Response` to answer with."""
 
-    def __init__(self, plane):
+    def __init__(self, plane, certificate=None):
+        """`certificate` is a file with a chain and its key, to serve in place of the API server's."""
+        self._certificate = (certificate,) if certificate else (plane.authority, plane.authority.with_suffix(".key"))
         self.meddle = lambda method, path: None
         self.requests = []
         #: While this is set, watches stay open but deliver nothing.
@@ -47,7 +50,7 @@ class Proxy:
             connector=connector, timeout=aiohttp.ClientTimeout(), auto_decompress=False
         )
         serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        serving.load_cert_chain(authority, authority.with_suffix(".key"))
+        serving.load_cert_chain(*self._certificate)
         self._runner = web.ServerRunner(
             web.Server(self._handle, handler_cancellation=True), shutdown_timeout=0.1
         )
@@ -63,6 +66,8 @@ class Proxy:
         self.requests.append((request.method, request.path_qs))
         revoked = request.headers.get("Authorization") in self.revoked
         fate = 401 if revoked else self.meddle(request.method, request.path_qs)
+        if isinstance(fate, web.Response):
+            return fate
         if isinstance(fate, int):
             return web.json_response(
                 {"message": "injected"}, status=fate, headers={"Retry-After": "1"} if fate == 429 else {}
@@ -86,6 +91,10 @@ class Proxy:
             ) as reply:
                 if fate == "lose":
                     raise ConnectionResetError
+                if fate == "unframed":
+                    transport.write(b"HTTP/1.0 %d \r\n\r\n%b" % (reply.status, await reply.read()))
+                    transport.close()
+                    return response
                 response.set_status(reply.status)
                 response.content_type = reply.content_type
                 await response.prepare(request)
@@ -94,6 +103,9 @@ class Proxy:
                 async for chunk in reply.content.iter_any():
                     # A watch that has lost one event must deliver no later one, and must not end cleanly.
                     spoilt = spoilt or (watching and self.muted)
+                    if fate == "cut":
+                        await response.write(chunk[:10])
+                        raise ConnectionResetError
                     if not spoilt:
                         await response.write(chunk)
                 if spoilt:

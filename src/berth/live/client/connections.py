@@ -31,10 +31,12 @@ class _Connection(asyncio.Protocol):
         self._parser = httptools.HttpResponseParser(self)
         self._reply: asyncio.Future[Reply] | None = None
         self._chunks: list[bytes] = []
-        self._retry_after = b""
+        self._headers: dict[bytes, bytes] = {}
+        #: The reply has no length, so the end of the connection is its end.
+        self._runs_to_close = False
 
     def send(self, request: bytes) -> asyncio.Future[Reply]:
-        self._reply, self._chunks, self._retry_after = asyncio.get_running_loop().create_future(), [], b""
+        self._reply = asyncio.get_running_loop().create_future()
         self.transport.write(request)
         return self._reply
 
@@ -48,23 +50,31 @@ class _Connection(asyncio.Protocol):
             self._fail(ConnectionError(f"malformed reply: {error}"))
 
     def connection_lost(self, error: Exception | None) -> None:
+        if self._runs_to_close and error is None:
+            self.on_message_complete()
         self._fail(ConnectionError(str(error or "") or "Server disconnected"))
 
+    def on_message_begin(self) -> None:
+        self._chunks, self._headers, self._runs_to_close = [], {}, False
+
     def on_header(self, name: bytes, value: bytes) -> None:
-        if name.lower() == b"retry-after":
-            self._retry_after = value
+        self._headers[name.lower()] = value
+
+    def on_headers_complete(self) -> None:
+        self._runs_to_close = b"content-length" not in self._headers and b"transfer-encoding" not in self._headers
 
     def on_body(self, chunk: bytes) -> None:
         self._chunks.append(chunk)
 
     def on_message_complete(self) -> None:
-        reply, status = self._reply, self._parser.get_status_code()
+        reply, status, self._runs_to_close = self._reply, self._parser.get_status_code(), False
         if status < 200:
             return
         # A reply that nobody waits for would be taken for the answer to the next request.
         unasked = reply is None or reply.done()
         if reply and not unasked:
-            reply.set_result(Reply(status, b"".join(self._chunks), self._retry_after.decode("latin-1")))
+            retry_after = self._headers.get(b"retry-after", b"").decode("latin-1")
+            reply.set_result(Reply(status, b"".join(self._chunks), retry_after))
         if unasked or not self._parser.should_keep_alive():
             self.transport.abort()
 

@@ -1,93 +1,109 @@
-"""Tokens and client certificates, renewed when they rotate or expire."""
+"""Tokens and client certificates, renewed in the background before they expire, and when they are refused."""
 
 import asyncio
 import base64
-import math
-import os
 import ssl
 import time
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
+from urllib.parse import quote
 
 import msgspec
 from lightkube.config.client_adapter import verify_cluster
-from lightkube.config.models import UserExec
 
+from berth.live import logs
+from berth.live.client.exec_plugin import run_plugin
 from berth.live.client.kubeconfig import Target, User
-from berth.model.base import InputError, Wire
+from berth.model.base import InputError
 
 _REREAD_SECONDS = 60
-_EXEC_TIMEOUT = 120
-
-
-class _ExecStatus(Wire):
-    token: str = ""
-    client_certificate_data: str = ""
-    client_key_data: str = ""
-    expiration_timestamp: datetime | None = None
-
-
-class _ExecCredential(Wire):
-    status: _ExecStatus
+_RETRY_SECONDS = 5
 
 
 @dataclass(frozen=True)
 class Access:
     headers: tuple[tuple[str, str], ...]
     tls: ssl.SSLContext
-    expires: float
 
 
 class Credentials:
     def __init__(self, target: Target) -> None:
         self._target = target
-        self._lock = asyncio.Lock()
         self._certificate: tuple[object, ...] = ()
         self._access: Access | None = None
-        self._refused: Access | None = None
+        #: There is no access yet, or the server has refused it.
+        self._wanting = True
+        #: Its result says why it failed.
+        self._renewal: asyncio.Task[str] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._trouble = logs.Recurring("Cannot renew the credentials; going on with the last")
 
     async def current(self) -> Access:
-        """Raises InputError if the credentials cannot be had."""
-        if self._usable() is None:
-            async with self._lock:
-                if self._usable() is None:
-                    try:
-                        self._access = await self._renew()
-                    except (OSError, ValueError, msgspec.DecodeError) as error:
-                        raise InputError(
-                            f"cannot load the credentials for {self._target.cluster.server}: {error}"
-                        ) from None
+        """Waits only if there is nothing else to try. Raises InputError if the credentials cannot be had."""
+        # A slow plugin must get to its end, however soon this caller gives up.
+        if self._wanting and (failure := await asyncio.shield(self._begin_renewal())):
+            raise InputError(failure)
         assert self._access
         return self._access
 
     def refused(self, access: Access) -> None:
-        if access is self._access:
-            self._refused = access
+        self._wanting |= access is self._access
 
-    def _usable(self) -> Access | None:
-        access = self._access
-        return access if access and access is not self._refused and time.time() < access.expires else None
+    def close(self) -> None:
+        for pending in (self._timer, self._renewal):
+            if pending:
+                pending.cancel()
 
-    async def _renew(self) -> Access:
-        user, expires = self._target.user, time.time() + _REREAD_SECONDS
+    def _begin_renewal(self) -> asyncio.Task[str]:
+        if self._renewal is None or self._renewal.done():
+            if self._timer:
+                self._timer.cancel()
+            self._renewal = asyncio.create_task(self._renew())
+        return self._renewal
+
+    async def _renew(self) -> str:
+        failure = ""
+        try:
+            self._access, wait = await self._load()
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            failure = f"cannot load the credentials for {self._target.cluster.server}: {error}"
+            wait = _RETRY_SECONDS
+            if not self._wanting:
+                self._trouble.happened(err=failure)
+        else:
+            self._wanting = False
+        if wait is not None:
+            self._timer = asyncio.get_running_loop().call_later(wait, self._begin_renewal)
+        return failure
+
+    async def _load(self) -> tuple[Access, float | None]:
+        """Also returns the seconds after which to load them again, if ever."""
+        user = self._target.user
         token = Path(user.token_file).read_text().strip() if user.token_file else user.token
-        if user.exec and not token:
-            status = await self._run(user.exec)
-            token = status.token
-            expires = status.expiration_timestamp.timestamp() if status.expiration_timestamp else math.inf
-            if status.client_certificate_data:
-                user = User(
-                    client_cert_data=_base64(status.client_certificate_data),
-                    client_key_data=_base64(status.client_key_data),
-                )
-        return Access(self._headers(token), self._tls(user), expires)
+        if not user.exec or token or user.username or user.client_cert or user.client_cert_data:
+            return Access(self._headers(token), self._tls(user)), _REREAD_SECONDS
+        issued = await run_plugin(user.exec, self._target.cluster)
+        holder = User()
+        if issued.client_certificate_data:
+            holder.client_cert_data = _base64(issued.client_certificate_data)
+            holder.client_key_data = _base64(issued.client_key_data)
+        access, expiry = Access(self._headers(issued.token), self._tls(holder)), issued.expiration_timestamp
+        # Many plugins repeat a cached token until it has nearly expired, so they are asked ever more often.
+        return access, max((expiry.timestamp() - time.time()) / 2, 1) if expiry else None
 
     def _headers(self, token: str | None) -> tuple[tuple[str, str], ...]:
         user = self._target.user
-        headers = [("Impersonate-Group", group) for group in user.impersonate_groups]
-        if user.impersonate:
-            headers.append(("Impersonate-User", user.impersonate))
+        asked = [
+            ("User", user.impersonate),
+            ("Uid", user.impersonate_uid),
+            *[("Group", group) for group in user.impersonate_groups],
+            *[
+                (f"Extra-{quote(key, safe='')}", value)
+                for key, values in user.impersonate_extra.items()
+                for value in values
+            ],
+        ]
+        headers = [(f"Impersonate-{name}", value) for name, value in asked if value]
         if token:
             headers.append(("Authorization", f"Bearer {token}"))
         elif user.username:
@@ -103,34 +119,10 @@ class Credentials:
         context = verify_cluster(self._target.cluster, user, Path)
         # Clusters' own authorities often lack extensions that Python 3.13 began to insist on.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        # As in Go, an authority that is trusted need not be a root.
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         self._certificate = certificate
         return context
-
-    async def _run(self, plugin: UserExec) -> _ExecStatus:
-        cluster = self._target.cluster
-        about = {"server": cluster.server, "certificate-authority-data": cluster.certificate_auth_data}
-        request = {
-            "apiVersion": plugin.apiVersion,
-            "kind": "ExecCredential",
-            "spec": {"interactive": False, "cluster": about},
-        }
-        variables = {each.name: each.value for each in plugin.env or ()}
-        variables["KUBERNETES_EXEC_INFO"] = msgspec.json.encode(request).decode()
-        process = await asyncio.create_subprocess_exec(
-            plugin.command,
-            *plugin.args or (),
-            env=os.environ | variables,
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-        )
-        try:
-            output, _ = await asyncio.wait_for(process.communicate(), _EXEC_TIMEOUT)
-        finally:
-            if process.returncode is None:
-                process.kill()
-        if process.returncode:
-            raise OSError(f"{plugin.command} exited with status {process.returncode}")
-        return msgspec.json.decode(output, type=_ExecCredential).status
 
 
 def _base64(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import TypeVar
 import msgspec
 from lightkube.config import models
 
-from berth.model.base import InputError
+from berth.model.base import InputError, at
 from berth.model.documents import read_file
 
 T = TypeVar("T")
@@ -16,14 +16,28 @@ T = TypeVar("T")
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
+class _Extension(msgspec.Struct):
+    name: str = ""
+    extension: object = None
+
+
 class Cluster(models.Cluster):
     tls_server_name: str | None = msgspec.field(name="tls-server-name", default=None)
     proxy_url: str | None = msgspec.field(name="proxy-url", default=None)
+    extensions: tuple[_Extension, ...] = ()
+
+
+class ExecPlugin(models.UserExec):
+    interactive_mode: str = msgspec.field(name="interactiveMode", default="IfAvailable")
+    provide_cluster_info: bool = msgspec.field(name="provideClusterInfo", default=False)
 
 
 class User(models.User):
+    exec: ExecPlugin | None = None
     impersonate: str | None = msgspec.field(name="as", default=None)
     impersonate_groups: tuple[str, ...] = msgspec.field(name="as-groups", default=())
+    impersonate_uid: str | None = msgspec.field(name="as-uid", default=None)
+    impersonate_extra: dict[str, tuple[str, ...]] = msgspec.field(name="as-user-extra", default={})
 
 
 class _Entry(msgspec.Struct):
@@ -108,10 +122,19 @@ def _from_files(paths: list[Path], context_name: str) -> Target:
         if user.exec and os.sep in user.exec.command:
             user.exec.command = str(folder / user.exec.command)
         if user.auth_provider:
-            raise InputError(
-                f"{where}: user {context.user!r}: auth-provider is not supported; use an exec plugin"
-            )
+            with at(f"{where}: user {context.user!r}"):
+                user.token = _id_token(user.auth_provider)
     return Target(cluster, user, context.namespace or "default")
+
+
+def _id_token(provider: dict[str, object]) -> str:
+    """It is not refreshed: that may spend the refresh token, and Berth does not write to a kubeconfig."""
+    config = provider.get("config")
+    if provider.get("name") != "oidc":
+        raise InputError("no auth-provider but oidc is supported, as in kubectl; use an exec plugin")
+    if not (isinstance(config, dict) and isinstance(token := config.get("id-token"), str) and token):
+        raise InputError("auth-provider has no id-token; run kubectl once to get one, or use an exec plugin")
+    return token
 
 
 def _within(folder: Path, path: str | None) -> str | None:

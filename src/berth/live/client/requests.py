@@ -4,9 +4,8 @@ import asyncio
 import math
 import random
 import time
-import urllib.request
 from collections.abc import AsyncGenerator, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Self
@@ -19,6 +18,7 @@ from berth import __version__
 from berth.live.client.connections import Connections, Reply
 from berth.live.client.credentials import Access, Credentials
 from berth.live.client.kubeconfig import Target
+from berth.live.client.proxies import proxy_for, session_through
 from berth.model.base import InputError, Wire
 
 JSON = "application/json"
@@ -29,6 +29,9 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 _REQUEST_SECONDS = 70
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=_REQUEST_SECONDS, sock_connect=10)
 _DISCOVERY_TIMEOUT = aiohttp.ClientTimeout(total=10)
+# After the others a write would be repeated as a read, and seem to succeed.
+_REDIRECTS_OF_WRITES = (307, 308)
+_REDIRECTS, _MAX_REDIRECTS = (301, 302, 303, *_REDIRECTS_OF_WRITES), 10
 _encode = msgspec.json.Encoder().encode
 
 
@@ -88,25 +91,23 @@ class Client:
         # As in kube-scheduler, Events have an allowance of their own.
         self._bucket, self._event_bucket = _Bucket(limit), _Bucket(limit)
         self._url = url = URL(self.server)
-        proxy = target.cluster.proxy_url or _proxy_from_environment(self.server)
+        proxy = proxy_for(url, target.cluster.proxy_url)
+        #: None where aiohttp must do the writes too: through a proxy, or after a redirect.
         self._connections = (
             None if proxy else Connections(url.raw_host or "", url.port or 443, self._server_name)
         )
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=proxy,
-        )
+        self._session = session_through(proxy)
 
     async def __aenter__(self) -> Self:
         try:
             await self._credentials.current()
         except BaseException:
-            await self._session.close()
+            await self.__aexit__()
             raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._credentials.close()
         if self._connections:
             self._connections.close()
         await self._session.close()
@@ -134,8 +135,14 @@ class Client:
             if is_write and method != "GET":
                 self.check_leadership()
             data = body if body is None or isinstance(body, bytes) else _encode(body)
-            if self._connections and method != "GET":
-                return await self._write(self._connections, access, method, path, data or b"", media, accept)
+            if (direct := self._connections) and method != "GET":
+                answer = await self._write(direct, access, method, path, data or b"", media, accept)
+                if answer.status < 300:
+                    return answer.body
+                if answer.status not in _REDIRECTS_OF_WRITES:
+                    raise self._refusal(access, answer)
+                self._connections = None
+                direct.close()
             async with await self._send(access, method, path, data, media, accept, _REQUEST_TIMEOUT) as reply:
                 return await reply.read()
 
@@ -169,16 +176,13 @@ class Client:
         data: bytes,
         media: str,
         accept: str,
-    ) -> bytes:
+    ) -> Reply:
         target, head = self._url.raw_path.rstrip("/") + path, _head(access, self._url, media, accept)
         if not target.isprintable() or " " in target:
             raise ApiError(400, f"{target!r} is not a path")
         request = f"{method} {target} HTTP/1.1\r\n{head}Content-Length: {len(data)}\r\n\r\n".encode() + data
         tls = access.tls if self._url.scheme == "https" else None
-        reply = await connections.exchange(request, tls, _REQUEST_SECONDS)
-        if reply.status >= 300:
-            raise self._refusal(access, reply)
-        return reply.body
+        return await connections.exchange(request, tls, _REQUEST_SECONDS)
 
     async def _send(
         self,
@@ -190,21 +194,26 @@ class Client:
         accept: str,
         timeout: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
-        reply = await self._session.request(
-            method,
-            URL(self.server + path, encoded=True),
-            data=data,
-            headers=_headers(access, media, accept),
-            ssl=access.tls,
-            server_hostname=self._server_name,
-            timeout=timeout,
-            allow_redirects=False,
-        )
-        if reply.status < 300:
-            return reply
-        async with reply:
-            refused = Reply(reply.status, await reply.read(), reply.headers.get("Retry-After", ""))
-        raise self._refusal(access, refused)
+        url = URL(self.server + path, encoded=True)
+        for _ in range(_MAX_REDIRECTS + 1):
+            reply = await self._session.request(
+                method,
+                url,
+                data=data,
+                headers=_headers(access, media, accept),
+                ssl=access.tls,
+                server_hostname=self._server_name,
+                timeout=timeout,
+                allow_redirects=False,
+            )
+            if reply.status < 300:
+                return reply
+            async with reply:
+                refused = Reply(reply.status, await reply.read(), reply.headers.get("Retry-After", ""))
+            if reply.status not in (_REDIRECTS if method == "GET" else _REDIRECTS_OF_WRITES):
+                raise self._refusal(access, refused)
+            url = _redirected(url, reply)
+        raise ApiError(refused.status, f"stopped after {_MAX_REDIRECTS} redirects")
 
     def _refusal(self, access: Access, reply: Reply) -> ApiError:
         if reply.status == 401:
@@ -215,6 +224,16 @@ class Client:
             message = reply.body[:200].decode(errors="replace").strip()
         wait = min(int(reply.retry_after), 60) if reply.retry_after.isdecimal() else 0
         return ApiError(reply.status, message or f"HTTP {reply.status}", wait)
+
+
+def _redirected(url: URL, reply: aiohttp.ClientResponse) -> URL:
+    """As with kubectl the credentials go along, but never from HTTPS to plain HTTP."""
+    location = reply.headers.get("Location", "")
+    with suppress(ValueError):
+        onward = url.join(URL(location, encoded=True)).with_user(None)
+        if location and onward.scheme in ("https", url.scheme):
+            return onward
+    raise ApiError(reply.status, f"will not follow a redirect to {location!r}")
 
 
 def _headers(access: Access, media: str, accept: str) -> list[tuple[str, str]]:
@@ -241,9 +260,3 @@ def _as_api_errors() -> Iterator[None]:
         yield
     except (aiohttp.ClientError, OSError, InputError) as error:
         raise ApiError(0, str(error) or type(error).__name__) from None
-
-
-def _proxy_from_environment(server: str) -> str | None:
-    url = URL(server)
-    local = url.host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(url.host or "")
-    return None if local else urllib.request.getproxies().get(url.scheme)
