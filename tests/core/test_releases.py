@@ -196,19 +196,37 @@ def test_from_1_36_balance_is_scored_by_what_the_pod_changes(minor, scores):
 @pytest.mark.parametrize(
     ("plugin", "args", "before", "after"),
     [
-        ("NodeResourcesFit", {"scoringStrategy": {"type": "MostAllocated", "resources": [{"name": o.GPU}]}}, (50, 0, 0), (50, 75, 12)),
+        (
+            "NodeResourcesFit",
+            {"scoringStrategy": {"type": "MostAllocated", "resources": [{"name": o.GPU}]}},
+            (50, 0, 0),
+            (50, 75, 12),
+        ),
         # The shares of cpu are 1/4 everywhere.
-        ("NodeResourcesBalancedAllocation", {"resources": [{"name": "cpu"}, {"name": o.GPU}]}, (87, 100, 100), (87, 75, 93)),
+        (
+            "NodeResourcesBalancedAllocation",
+            {"resources": [{"name": "cpu"}, {"name": o.GPU}]},
+            (87, 100, 100),
+            (87, 75, 93),
+        ),
     ],
 )
 def test_from_1_35_the_devices_behind_an_extended_resource_are_scored(plugin, args, before, after):
     nodes = [o.node("own", extra={o.GPU: "2"}), o.node("busy"), o.node("idle")]
-    devices = [c.device_class(extendedResourceName=o.GPU), c.resource_slice("busy", 4), c.resource_slice("idle", 8)]
+    devices = [
+        c.device_class(extendedResourceName=o.GPU),
+        c.resource_slice("busy", 4),
+        c.resource_slice("idle", 8),
+    ]
     results = [{"request": "r0", "driver": c.GPUS, "pool": "busy", "device": f"d{i}"} for i in range(2)]
-    used = with_status(c.device_claim("used", c.wanting(count=2)), allocation={"devices": {"results": results}})
+    used = with_status(
+        c.device_claim("used", c.wanting(count=2)), allocation={"devices": {"results": results}}
+    )
     for minor, scores in ((34, before), (35, after)):
         core = scoring_with(plugin, *nodes, *devices, used, features=Features.of(minor), **args)
-        assert core.scores(o.pod("p", extra={o.GPU: "1"})) == dict(zip(("own", "busy", "idle"), scores, strict=True))
+        assert core.scores(o.pod("p", extra={o.GPU: "1"})) == dict(
+            zip(("own", "busy", "idle"), scores, strict=True)
+        )
 
 
 @pytest.mark.parametrize(("minor", "score"), [(35, 7), (36, 48), (37, 24)])

@@ -106,7 +106,10 @@ def test_the_plugins_and_points_of_later_releases_load_and_those_without_effect_
             podGroupPostFilter={"enabled": named("DefaultPreemption")},
         )
     )
-    assert (weights(settings)["DynamicResources"], settings.profiles[0].filters[-1].name) == (5, "NodeDeclaredFeatures")
+    assert (weights(settings)["DynamicResources"], settings.profiles[0].filters[-1].name) == (
+        5,
+        "NodeDeclaredFeatures",
+    )
     assert [line.split()[1] for line in settings.no_effect] == [
         "GangScheduling",
         "DeferredPodScheduling",
@@ -118,7 +121,9 @@ def test_the_plugins_and_points_of_later_releases_load_and_those_without_effect_
 
 
 def test_an_argument_whose_feature_is_off_is_named(load):
-    settings = load(**args(VolumeBinding={"shape": [{"score": 1}]}, DynamicResources={"bindingTimeout": "5m"}))
+    settings = load(
+        **args(VolumeBinding={"shape": [{"score": 1}]}, DynamicResources={"bindingTimeout": "5m"})
+    )
     assert (settings.no_effect, settings.no_effect_under(Features.of(37))) == ((), [])
     idle = settings.no_effect_under(Features.of(36, {"DRADeviceBindingConditions": False}))
     assert [line.split()[1] for line in idle] == ["shape", "bindingTimeout"]

@@ -50,7 +50,11 @@ def test_a_simulation_decides_as_1_34_unless_its_flags_say_otherwise(simulate):
         return result.nodes["p"], result.err
 
     assert outcome() == ("a", "")
-    assert outcome("--emulated-version=1.36") == outcome("--feature-gates=NodeDeclaredFeatures=true") == (None, "")
+    assert (
+        outcome("--emulated-version=1.36")
+        == outcome("--feature-gates=NodeDeclaredFeatures=true")
+        == (None, "")
+    )
     node, notes = outcome("--emulated-version=1.39", "--feature-gates=NodeDeclaredFeatures=false,Other=true")
     assert node == "a"
     assert "it decides as 1.37" in notes
@@ -135,7 +139,10 @@ def test_the_full_configuration_that_kube_scheduler_writes_loads(tmp_path):
     subprocess.run(argv, capture_output=True, check=True, timeout=60)
     written, default = (
         # 1.34 writes no weight for DynamicResources, which did not score yet.
-        [(plugin.name, plugin.name == "DynamicResources" or weight) for plugin, weight in settings.profiles[0].scorers]
+        [
+            (plugin.name, plugin.name == "DynamicResources" or weight)
+            for plugin, weight in settings.profiles[0].scorers
+        ]
         for settings in (load_settings(path), load_settings(None))
     )
     assert written == default

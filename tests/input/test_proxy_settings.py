@@ -25,7 +25,11 @@ def chosen(monkeypatch):
     [
         ("10.96.0.0/12", ["10.96.0.1", "10.111.0.1:6443"], ["10.112.0.1", "api.test"]),
         ("fd00::/8, 10.0.0.1", ["[fd00::1]", "10.0.0.1"], ["[fe00::1]", "10.0.0.10"]),
-        ("10.0.0.1:6443,[fd00::1]:443,fd00::2", ["10.0.0.1:6443", "[fd00::1]", "[fd00::2]"], ["10.0.0.1", "[fd00::1]:6443"]),
+        (
+            "10.0.0.1:6443,[fd00::1]:443,fd00::2",
+            ["10.0.0.1:6443", "[fd00::1]", "[fd00::2]"],
+            ["10.0.0.1", "[fd00::1]:6443"],
+        ),
         ("Corp.Test", ["corp.test", "api.corp.test:6443"], ["notcorp.test"]),
         (".a.test,*.b.test", ["api.a.test", "api.b.test"], ["a.test", "b.test"]),
         ("api.test:6443", ["api.test:6443"], ["api.test"]),
@@ -34,7 +38,10 @@ def chosen(monkeypatch):
     ],
 )
 def test_no_proxy_is_read_as_kubectl_reads_it(chosen, exemptions, direct, proxied):
-    found = {each: chosen(f"https://{each}", HTTPS_PROXY=str(PROXY), no_proxy=exemptions) for each in (*direct, *proxied)}
+    found = {
+        each: chosen(f"https://{each}", HTTPS_PROXY=str(PROXY), no_proxy=exemptions)
+        for each in (*direct, *proxied)
+    }
     assert found == dict.fromkeys(direct) | dict.fromkeys(proxied, PROXY)
 
 

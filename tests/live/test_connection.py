@@ -28,7 +28,11 @@ print(json.dumps({"status": {"token": token.read_text(), "expirationTimestamp": 
 def with_plugin(api, server, token):
     path = api.plane.kubeconfig(server=server)
     config = json.loads(path.read_text())
-    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable, "interactiveMode": "Never"}
+    plugin = {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "command": sys.executable,
+        "interactiveMode": "Never",
+    }
     config["users"][0]["user"] = {"exec": plugin | {"args": ["-S", "-c", PLUGIN, str(token)]}}
     path.write_text(json.dumps(config))
     return path
@@ -112,7 +116,11 @@ def test_run_and_ui_outlast_an_expired_credential_and_a_restart_of_the_server(ap
         def both_see(name):
             api.create(o.pod(name), o.pod(f"{name}-too-large", "99"))
             eventually(lambda: name in api.bound(), 60)
-            eventually(lambda: f"{name}-too-large".encode() in opener.open(f"{url.rstrip('/')}/board").read(), 60, 0.2)
+            eventually(
+                lambda: f"{name}-too-large".encode() in opener.open(f"{url.rstrip('/')}/board").read(),
+                60,
+                0.2,
+            )
 
         both_see("first")
         (tmp_path / "next").write_text(second)
@@ -124,7 +132,11 @@ def test_run_and_ui_outlast_an_expired_credential_and_a_restart_of_the_server(ap
 
 
 def test_a_plugin_that_is_missing_is_named_with_its_hint(with_user):
-    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "./absent", "installHint": "Get it."}
+    plugin = {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "command": "./absent",
+        "installHint": "Get it.",
+    }
     berth = with_user({"exec": plugin})
     assert berth.process.wait(30) == 2
     assert berth.logged("absent was not found. Get it.")
@@ -134,7 +146,9 @@ def test_a_simulation_of_a_cluster_is_written_as_a_report(api, tmp_path):
     api.create(o.node("the-node"), o.pod("the-pod", "99"))
     flags = "--from-cluster", f"--kubeconfig={api.plane.kubeconfig()}", f"--report={tmp_path / 'report.html'}"
     assert main(["simulate", *flags]) == 0
-    assert all(each in (tmp_path / "report.html").read_text() for each in ("the-node", "the-pod", "Insufficient cpu"))
+    assert all(
+        each in (tmp_path / "report.html").read_text() for each in ("the-node", "the-pod", "Insufficient cpu")
+    )
 
 
 def test_a_client_certificate_is_presented(api, with_user, authority, tmp_path):

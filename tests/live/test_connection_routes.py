@@ -59,13 +59,19 @@ def chain(*names):
         issuer_name, issuer_key = issuer or (subject, key)
         valid = now - timedelta(hours=1), now + timedelta(days=1)
         builder = (
-            x509.CertificateBuilder(issuer_name, subject, key.public_key(), x509.random_serial_number(), *valid)
+            x509.CertificateBuilder(
+                issuer_name, subject, key.public_key(), x509.random_serial_number(), *valid
+            )
             .add_extension(x509.BasicConstraints(name != names[-1], None), critical=True)
-            .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(LOOPBACK))]), False)
+            .add_extension(
+                x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(LOOPBACK))]), False
+            )
         )
         certificates.append(builder.sign(issuer_key, hashes.SHA256()).public_bytes(PEM))
         issuer = subject, key
-    return certificates, key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return certificates, key.private_bytes(
+        PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
 
 
 def test_an_intermediate_authority_can_be_the_one_that_is_trusted(api, tmp_path):
@@ -76,7 +82,9 @@ def test_an_intermediate_authority_can_be_the_one_that_is_trusted(api, tmp_path)
 
         def trusting(authority):
             data = base64.b64encode(authority).decode()
-            return kubeconfig(api, server=proxy.url, certificate_authority=None, certificate_authority_data=data)
+            return kubeconfig(
+                api, server=proxy.url, certificate_authority=None, certificate_authority_data=data
+            )
 
         assert who_am_i(trusting(intermediate))["username"] == "admin"
         with pytest.raises(ApiError, match="certificate verify failed"):
@@ -85,8 +93,15 @@ def test_an_intermediate_authority_can_be_the_one_that_is_trusted(api, tmp_path)
 
 def test_a_kubeconfig_can_impersonate_with_every_field(api):
     extra = {"example.com/Scopes": ["a", "b"]}
-    found = who_am_i(kubeconfig(api, {"as": "ann", "as-uid": "7", "as-groups": ["g"], "as-user-extra": extra}))
-    assert found == {"username": "ann", "uid": "7", "groups": ["g", "system:authenticated"], "extra": {"example.com/scopes": ["a", "b"]}}
+    found = who_am_i(
+        kubeconfig(api, {"as": "ann", "as-uid": "7", "as-groups": ["g"], "as-user-extra": extra})
+    )
+    assert found == {
+        "username": "ann",
+        "uid": "7",
+        "groups": ["g", "system:authenticated"],
+        "extra": {"example.com/scopes": ["a", "b"]},
+    }
 
 
 def test_an_oidc_providers_token_is_used(api):
@@ -127,7 +142,10 @@ def test_a_reply_may_end_by_closing_the_connection(api, proxy):
 def test_a_list_goes_on_from_the_page_that_failed(api, proxy, monkeypatch):
     monkeypatch.setattr(watches, "_PAGE_SIZE", 1)
     api.create(*map(o.node, "abc"))
-    fates, target = iter([None, 429, "cut", None, 503]), find_target(str(api.plane.kubeconfig(server=proxy.url)))
+    fates, target = (
+        iter([None, 429, "cut", None, 503]),
+        find_target(str(api.plane.kubeconfig(server=proxy.url))),
+    )
     proxy.meddle = lambda *_: next(fates, None)
     assert [each.key for each in read_cluster(target, [NODES]).objects] == ["a", "b", "c"]
     assert ["continue=" in path for _, path in proxy.requests if "nodes" in path] == [False, *[True] * 5]

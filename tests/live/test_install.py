@@ -59,7 +59,9 @@ def test_the_lease_is_the_charts_own_unless_it_replaces_kube_scheduler(values, l
 
 
 def test_outside_kube_system_the_lease_keeps_its_priority_at_the_api_server(api):
-    manifests = [each for each in objects(namespace="default") if each["kind"] in ("ServiceAccount", "FlowSchema")]
+    manifests = [
+        each for each in objects(namespace="default") if each["kind"] in ("ServiceAccount", "FlowSchema")
+    ]
     stored = {each["kind"]: each for each in api.create(*manifests)}
     trust = ssl.create_default_context(cafile=api.plane.authority)
     headers = {"Authorization": f"Bearer {api.token('default', 'berth')}"}
@@ -67,10 +69,19 @@ def test_outside_kube_system_the_lease_keeps_its_priority_at_the_api_server(api)
     def is_prioritized(path):
         with closing(http.client.HTTPSConnection(LOOPBACK, api.plane.port, context=trust)) as link:
             link.request("GET", path, headers=headers)
-            return link.getresponse().getheader("X-Kubernetes-PF-FlowSchema-UID") == stored["FlowSchema"]["metadata"]["uid"]
+            return (
+                link.getresponse().getheader("X-Kubernetes-PF-FlowSchema-UID")
+                == stored["FlowSchema"]["metadata"]["uid"]
+            )
 
     leases = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
-    api.create(*granted("leases", [{"apiGroups": ["*"], "resources": ["leases", "pods"], "verbs": ["get"]}], "system:serviceaccount:default:berth"))
+    api.create(
+        *granted(
+            "leases",
+            [{"apiGroups": ["*"], "resources": ["leases", "pods"], "verbs": ["get"]}],
+            "system:serviceaccount:default:berth",
+        )
+    )
     eventually(lambda: is_prioritized(f"{leases}/berth"))
     assert not is_prioritized("/api/v1/namespaces/default/pods/p")
 

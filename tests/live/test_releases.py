@@ -34,7 +34,9 @@ def test_the_release_is_read_from_any_providers_version(reply, minor):
 
 
 def pretend(proxy, minor):
-    proxy.meddle = lambda _, path: web.json_response({"gitVersion": f"v1.{minor}.0"}) if path == "/version" else None
+    proxy.meddle = lambda _, path: (
+        web.json_response({"gitVersion": f"v1.{minor}.0"}) if path == "/version" else None
+    )
 
 
 def test_an_upgrade_is_noticed_and_running_pods_are_counted_anew(api, proxy, capsys):
@@ -74,20 +76,35 @@ def test_a_server_that_hides_its_version_is_served_all_the_same(api, proxy):
 
 def test_a_kind_is_followed_in_the_best_version_that_is_served_as_versions_come_and_go(api, monkeypatch):
     monkeypatch.setattr(watches, "POLL_SECONDS", 0.1)
-    kind = Kind(ApiObject, "example.com/v2", "widgets", False, optional=True, other_versions=("example.com/v1",))
+    kind = Kind(
+        ApiObject, "example.com/v2", "widgets", False, optional=True, other_versions=("example.com/v1",)
+    )
     spec = {"group": "example.com", "scope": "Cluster", "names": {"plural": "widgets", "kind": "Widget"}}
 
     def serving(version):
         schema = {"openAPIV3Schema": {"type": "object"}}
-        versions = [{"name": e, "served": e == version, "storage": e == "v1", "schema": schema} for e in ("v1", "v2")]
-        return o.manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", "widgets.example.com", spec=spec | {"versions": versions})
+        versions = [
+            {"name": e, "served": e == version, "storage": e == "v1", "schema": schema} for e in ("v1", "v2")
+        ]
+        return o.manifest(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            "widgets.example.com",
+            spec=spec | {"versions": versions},
+        )
 
     def change_and_wait(watcher, changes):
         def listed_in(version):
-            return any(isinstance(each, Listed) and not each.unreadable for each in changes) and watcher.served == replace(kind, api_version=f"example.com/{version}")
+            return any(
+                isinstance(each, Listed) and not each.unreadable for each in changes
+            ) and watcher.served == replace(kind, api_version=f"example.com/{version}")
 
         def absent():
-            return changes and getattr(changes[-1], "unreadable", "") == "the cluster does not serve widgets in example.com"
+            return (
+                changes
+                and getattr(changes[-1], "unreadable", "")
+                == "the cluster does not serve widgets in example.com"
+            )
 
         eventually(absent)
         api.create(serving("v1"))

@@ -17,7 +17,9 @@ class Proxy:
 
     def __init__(self, plane, certificate=None):
         """`certificate` is a file with a chain and its key, to serve in place of the API server's."""
-        self._certificate = (certificate,) if certificate else (plane.authority, plane.authority.with_suffix(".key"))
+        self._certificate = (
+            (certificate,) if certificate else (plane.authority, plane.authority.with_suffix(".key"))
+        )
         self.meddle = lambda method, path: None
         self.requests = []
         #: While this is set, watches stay open but deliver nothing.

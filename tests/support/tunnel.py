@@ -32,7 +32,10 @@ class Tunnel(socketserver.ThreadingTCPServer):
 class _Handler(socketserver.StreamRequestHandler):
     def handle(self):
         self.server.asked.append(self._socks() if self.rfile.peek(1)[:1] == b"\x05" else self._connect())
-        with socket.create_connection((LOOPBACK, self.server.leads_to)) as onward, contextlib.suppress(OSError):
+        with (
+            socket.create_connection((LOOPBACK, self.server.leads_to)) as onward,
+            contextlib.suppress(OSError),
+        ):
             other = {self.request: onward, onward: self.request}
             while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
                 other[ready].sendall(data)

@@ -68,6 +68,15 @@ KINDS = (
     Kind(devices.DeviceClass, _RESOURCE, "deviceclasses", namespaced=False, optional=True),
     Kind(devices.ResourceSlice, _RESOURCE, "resourceslices", namespaced=False, optional=True),
     Kind(devices.ResourceClaim, _RESOURCE, "resourceclaims", optional=True),
+    Kind(
+        devices.DeviceTaintRule,
+        _RESOURCE,
+        "devicetaintrules",
+        namespaced=False,
+        optional=True,
+        needs_extra_rights=True,
+        other_versions=("resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3"),
+    ),
 )
 KIND_OF = {kind.type: kind for kind in KINDS}
 

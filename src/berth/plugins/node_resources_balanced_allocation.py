@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from berth.framework.plugin import MAX_SCORE, Plugin, Reads, Scorer
+from berth.framework.plugin import MAX_SCORE, Plugin, Scorer
 from berth.model.base import InputError, Setting
 from berth.model.shape import Shape
 from berth.plugins.node_resources_fit import DEFAULT_RESOURCES, ResourceWeight

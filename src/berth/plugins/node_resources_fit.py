@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from berth.framework.plugin import MAX_SCORE, Filter, Lack, Plugin, Reads, Reason, Scorer
 from berth.model.base import InputError, Setting
-from berth.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Amounts, is_extended
+from berth.model.resources import CPU, MEMORY, PODS, Amounts, is_extended
 from berth.model.shape import Shape
 from berth.plugins.scored_resources import ColumnsOf, ResourceScorer, is_scored
 from berth.state.cluster import Cluster

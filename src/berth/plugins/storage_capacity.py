@@ -8,7 +8,6 @@ import numpy as np
 from berth.framework.plugin import Reads, Scorer
 from berth.model import api
 from berth.model.storage import PersistentVolumeClaim
-from berth.plugins.volume_claims import rows_matching
 from berth.state.cluster import Cluster
 from berth.state.columns import Floats
 from berth.state.selection import Selection
@@ -28,7 +27,7 @@ def pool_sizes(claim: PersistentVolumeClaim, cluster: Cluster) -> Floats | None:
         if pool.largest >= wanted and (topology := pool.node_topology):
             labels = [api.Expression(key, "In", (value,)) for key, value in topology.match_labels.items()]
             term = api.NodeSelectorTerm((*labels, *topology.match_expressions))
-            rows = rows_matching(api.NodeSelector((term,)) if term.match_expressions else None, cluster)
+            rows = cluster.rows_matching(api.NodeSelector((term,)) if term.match_expressions else None)
             sizes[rows] = np.maximum(sizes[rows], float(pool.size))
     return sizes
 

@@ -16,7 +16,7 @@ from berth.model.shape import Shape
 from berth.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from berth.plugins.node_resources_fit import ShapePoint, scores_by_utilization
 from berth.plugins.storage_capacity import NONE, Backing, StorageUse, pool_sizes
-from berth.plugins.volume_claims import blocked, not_found, reaching, rows_matching
+from berth.plugins.volume_claims import blocked, not_found, reaching
 from berth.state.cluster import Cluster
 from berth.state.columns import Floats, Ints, Mask
 from berth.state.nodes import NodeInfo
@@ -173,7 +173,7 @@ class _Bindable(Filter):
         for volume in sorted(
             suitable_volumes(claim, self._cluster), key=lambda each: (each.size, each.key), reverse=True
         ):
-            rows = rows_matching(volume.spec.node_affinity.required, self._cluster)
+            rows = self._cluster.rows_matching(volume.spec.node_affinity.required)
             index = known.get(volume.key, len(self._volumes))
             if index == len(self._volumes):
                 self._volumes.append(volume)
@@ -202,7 +202,7 @@ class _Bindable(Filter):
             )
             for term in kind.allowed_topologies
         ]
-        return self._mask(rows_matching(api.NodeSelector(tuple(terms)) if terms else None, self._cluster))
+        return self._mask(self._cluster.rows_matching(api.NodeSelector(tuple(terms)) if terms else None))
 
 
 def _promised(claim: PersistentVolumeClaim, cluster: Cluster) -> list[PersistentVolume]:

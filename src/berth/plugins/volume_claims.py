@@ -7,12 +7,10 @@ from berth.framework.plugin import Lack, Reason
 from berth.model import api
 from berth.model.claims import ClaimName
 from berth.model.node import REGION, ZONE
-from berth.model.selectors import NodeChoice
 from berth.model.storage import PersistentVolume, PersistentVolumeClaim
 from berth.state.cluster import Cluster
 from berth.state.columns import Ints
 from berth.state.events import EventType, ObjectChanged, Topic
-from berth.state.selection import Selection
 
 OLD_ZONE, OLD_REGION = "failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region"
 
@@ -39,7 +37,7 @@ def zones_in(label: str) -> list[str]:
 def reaching(volume: PersistentVolume, cluster: Cluster) -> Ints:
     """The rows from which a volume can be used."""
     required, disk = volume.spec.node_affinity.required, volume.spec.migrated
-    rows = rows_matching(required, cluster)
+    rows = cluster.rows_matching(required)
     if disk is None or not disk.plugin.zone_key:
         return rows
     csi_nodes, hosts = cluster.storage.csi_nodes, cluster.nodes.by_name
@@ -48,16 +46,8 @@ def reaching(volume: PersistentVolume, cluster: Cluster) -> Ints:
         for name, each in csi_nodes.items()
         if name in hosts and each.has_migrated(disk.plugin.name)
     ]
-    as_csi = rows_matching(_affinity_as_csi(volume, disk.plugin.zone_key), cluster)
+    as_csi = cluster.rows_matching(_affinity_as_csi(volume, disk.plugin.zone_key))
     return np.union1d(np.setdiff1d(rows, migrated), np.intersect1d(as_csi, migrated)).astype(np.int64)
-
-
-def rows_matching(selector: api.NodeSelector | None, cluster: Cluster) -> Ints:
-    rows = cluster.selected_rows.find(selector)
-    if rows is None:
-        rows = Selection(cluster).chosen(NodeChoice.of({}, selector)).nonzero()[0]
-        cluster.selected_rows.keep(selector, rows)
-    return rows
 
 
 def _affinity_as_csi(volume: PersistentVolume, driver_zone: str) -> api.NodeSelector | None:

@@ -61,7 +61,9 @@ class _Connection(asyncio.Protocol):
         self._headers[name.lower()] = value
 
     def on_headers_complete(self) -> None:
-        self._runs_to_close = b"content-length" not in self._headers and b"transfer-encoding" not in self._headers
+        self._runs_to_close = (
+            b"content-length" not in self._headers and b"transfer-encoding" not in self._headers
+        )
 
     def on_body(self, chunk: bytes) -> None:
         self._chunks.append(chunk)

@@ -31,7 +31,10 @@ async def run_plugin(plugin: ExecPlugin, cluster: Cluster) -> Issued:
     interactive = plugin.interactive_mode != "Never" and _has_terminal()
     if plugin.interactive_mode == "Always" and not interactive:
         raise OSError(f"{plugin.command} has interactiveMode Always, and there is no terminal")
-    spec = {"interactive": interactive, **({"cluster": _about(cluster)} if plugin.provide_cluster_info else {})}
+    spec = {
+        "interactive": interactive,
+        **({"cluster": _about(cluster)} if plugin.provide_cluster_info else {}),
+    }
     request = {"apiVersion": plugin.apiVersion, "kind": "ExecCredential", "spec": spec}
     variables = {each.name: each.value for each in plugin.env or ()}
     variables["KUBERNETES_EXEC_INFO"] = msgspec.json.encode(request).decode()

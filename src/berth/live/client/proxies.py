@@ -53,14 +53,24 @@ class _SocksConnector(aiohttp.BaseConnector):
         self, req: aiohttp.ClientRequest, traces: object, timeout: aiohttp.ClientTimeout
     ) -> ResponseHandler:
         url, host = self._proxy, req.url.raw_host or ""
-        proxy = Proxy(python_socks.ProxyType.SOCKS5, url.raw_host or "", url.port or 1080, url.user, url.password, rdns=True)
+        proxy = Proxy(
+            python_socks.ProxyType.SOCKS5,
+            url.raw_host or "",
+            url.port or 1080,
+            url.user,
+            url.password,
+            rdns=True,
+        )
         try:
             tunnel = await proxy.connect(host, req.url.port or 0, timeout.sock_connect)
         except python_socks.ProxyError as error:
             raise ConnectionError(f"the SOCKS proxy refused: {error}") from None
         tls = req.ssl if req.is_ssl() and isinstance(req.ssl, ssl.SSLContext) else None
         _, handler = await asyncio.get_running_loop().create_connection(
-            self._factory, sock=tunnel, ssl=tls, server_hostname=(req.server_hostname or host) if tls else None
+            self._factory,
+            sock=tunnel,
+            ssl=tls,
+            server_hostname=(req.server_hostname or host) if tls else None,
         )
         return handler
 
@@ -79,7 +89,9 @@ def _is_exempt(server: URL, exemptions: str) -> bool:
         name, _, port = entry.rpartition(":")
         if not (port.isdecimal() and (name.endswith("]") or ":" not in name) and name):
             name, port = entry, ""
-        if entry == "*" or (name and port in ("", str(server.port)) and _covers(name.strip("[]"), host, address)):
+        if entry == "*" or (
+            name and port in ("", str(server.port)) and _covers(name.strip("[]"), host, address)
+        ):
             return True
     return False
 
