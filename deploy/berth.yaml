@@ -298,3 +298,24 @@ spec:
           configMap: {name: berth}
         - name: tmp
           emptyDir: {medium: Memory}
+---
+# Source: berth/templates/flow-schema.yaml
+# Renewals of the lease must not queue behind Berth's own bindings. The API server sees to that by itself
+# only for accounts in kube-system.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: berth-lease
+spec:
+  matchingPrecedence: 150
+  priorityLevelConfiguration: {name: leader-election}
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: berth, namespace: kube-system}
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          namespaces: [kube-system]
+          verbs: [get, create, update]

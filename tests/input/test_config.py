@@ -111,7 +111,6 @@ def test_the_plugins_and_points_of_later_releases_load_and_those_without_effect_
         "NodeDeclaredFeatures",
     )
     assert [line.split()[1] for line in settings.no_effect] == [
-        "GangScheduling",
         "DeferredPodScheduling",
         "TopologyPlacementGenerator",
         "NodeResourcesFit",

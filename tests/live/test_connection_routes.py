@@ -94,12 +94,12 @@ def test_an_intermediate_authority_can_be_the_one_that_is_trusted(api, tmp_path)
 def test_a_kubeconfig_can_impersonate_with_every_field(api):
     extra = {"example.com/Scopes": ["a", "b"]}
     found = who_am_i(
-        kubeconfig(api, {"as": "ann", "as-uid": "7", "as-groups": ["g"], "as-user-extra": extra})
+        kubeconfig(api, {"as": "ann", "as-uid": "7", "as-groups": ["system:masters"], "as-user-extra": extra})
     )
     assert found == {
         "username": "ann",
         "uid": "7",
-        "groups": ["g", "system:authenticated"],
+        "groups": ["system:masters", "system:authenticated"],
         "extra": {"example.com/scopes": ["a", "b"]},
     }
 
@@ -113,7 +113,7 @@ def test_an_oidc_providers_token_is_used(api):
 def test_pods_are_bound_through_a_proxy_which_alone_knows_the_servers_name(api, scheme):
     api.create(o.node("n"), o.pod("p"))
     with Tunnel(api.plane.port) as tunnel:
-        config = kubeconfig(api, server="https://api.test:6443", tls_server_name="localhost")
+        config = kubeconfig(api, server="https://api.test:6443", tls_server_name="kubernetes")
         proxy = {"HTTPS_PROXY": f"{scheme}://me:se%40cret@{tunnel.address}", "NO_PROXY": "api.test:443"}
         api.berth(env=os.environ | proxy | {"KUBECONFIG": str(config)})
         eventually(api.bound)

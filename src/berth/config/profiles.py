@@ -5,7 +5,7 @@ from typing import get_args
 from msgspec.structs import replace
 
 from berth.config import installed
-from berth.config.registry import NO_WORKLOADS, PLUGINS, CoschedulingArgs, DefaultPreemptionArgs
+from berth.config.registry import OWN_SEARCH, PLUGINS, CoschedulingArgs, DefaultPreemptionArgs
 from berth.config.schema import API_VERSION, PluginSet, Point, ProfileConfig
 from berth.framework.extender import Extender
 from berth.framework.plugin import Plugin
@@ -118,7 +118,7 @@ def _check_names(given: PluginSet, point: str, path: str, no_effect: list[str]) 
             raise InputError(f"{path}.enabled: {name} is not a {point} plugin")
         if names.count(name) > 1:
             raise InputError(f"{path}.enabled: {name} is listed twice")
-        if why := NO_WORKLOADS if point in _WORKLOAD_POINTS else known and known.without_effect:
+        if why := OWN_SEARCH if point in _WORKLOAD_POINTS else known and known.without_effect:
             no_effect.append(f"{path}.enabled: {name} ({why})")
     if any(each.name == "Coscheduling" for each in given.disabled):
         no_effect.append(f"{path}.disabled: Coscheduling (a pod with the gang label is always in a gang)")

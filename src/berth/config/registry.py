@@ -59,8 +59,8 @@ def _at(points: str) -> frozenset[str]:
 
 
 _FILTERING, _SCORING = _at("preFilter filter"), _at("preScore score")
-#: Why the plugins and extension points for Kubernetes' own pod groups have no effect.
-NO_WORKLOADS = "pods with spec.workloadRef or spec.schedulingGroup are not scheduled"
+#: Why the plugins and extension points that place a whole pod group have no effect.
+OWN_SEARCH = "Berth has its own search for a gang's nodes and victims"
 
 
 def _name_only(points: str, why: str) -> Registration:
@@ -105,12 +105,12 @@ PLUGINS = {
     "ImageLocality": Registration(_at("score"), ImageLocality),
     "DefaultBinder": Registration(_at("bind")),
     "NodeDeclaredFeatures": Registration(_FILTERING, NodeDeclaredFeatures),
-    "GangScheduling": _name_only("preEnqueue permit", NO_WORKLOADS),
-    "TopologyPlacementGenerator": _name_only("placementGenerate", NO_WORKLOADS),
-    "PodGroupPodsCount": _name_only("placementScore", NO_WORKLOADS),
+    "TopologyPlacementGenerator": _name_only("placementGenerate", OWN_SEARCH),
+    "PodGroupPodsCount": _name_only("placementScore", OWN_SEARCH),
     "DeferredPodScheduling": _name_only("preFilter filter permit", "Berth does not preempt for a resize"),
-    # Gangs need no plugin. This is here so that a configuration which names it loads.
+    # Gangs need no plugin. These are here so that a configuration which names one loads.
     "Coscheduling": Registration(
         _at("queueSort preFilter postFilter reserve permit"), None, CoschedulingArgs, by_default=False
     ),
+    "GangScheduling": Registration(_at("preEnqueue permit"), by_default=False),
 }

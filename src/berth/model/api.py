@@ -183,6 +183,16 @@ class PodClaim(Wire):
     resource_claim_template_name: str = ""
 
 
+class WorkloadReference(Wire):
+    name: str = ""
+    pod_group: str = ""
+    pod_group_replica_key: str = ""
+
+
+class SchedulingGroup(Wire):
+    pod_group_name: str = ""
+
+
 class PodSpec(Wire):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -205,8 +215,8 @@ class PodSpec(Wire):
     scheduling_gates: tuple[Named, ...] = ()
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[PodClaim, ...] = ()
-    workload_ref: Present | None = None
-    scheduling_group: Present | None = None
+    workload_ref: WorkloadReference | None = None
+    scheduling_group: SchedulingGroup | None = None
 
 
 class Condition(Wire):

@@ -23,7 +23,7 @@ class Kind:
     label_selector: str = ""
     #: The one namespace in which it is followed, if not all.
     only_in: str = ""
-    #: API versions that other releases serve it in, the best first. Its type must decode them all.
+    #: For an optional kind, the other API versions that it may be served in. Its type must decode them all.
     other_versions: tuple[str, ...] = ()
 
     @property

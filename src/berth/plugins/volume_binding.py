@@ -10,6 +10,7 @@ from berth.framework.plugin import Filter, Lack, Plugin, PluginError, Reads, Rea
 from berth.model import api
 from berth.model.base import Setting
 from berth.model.claims import ClaimName
+from berth.model.devices import DeviceId
 from berth.model.pod import Pod
 from berth.model.selectors import Selector
 from berth.model.shape import Shape
@@ -118,7 +119,7 @@ class _Bindable(Filter):
         for text, refused in self._refused.items():
             yield blocked(text, self._names), refused[nodes.rows]
 
-    def reserve(self, pod: Pod, host: NodeInfo) -> Sequence[Step]:
+    def reserve(self, pod: Pod, host: NodeInfo, prefer: Sequence[DeviceId] = ()) -> Sequence[Step]:
         return [
             SelectNode(claim, self._selected.get(claim.key, host.name))
             if choice[host.row] < 0

@@ -153,7 +153,7 @@ class Watcher:
 
     async def objects(self) -> AsyncIterator[tuple[ApiObject, bool]]:
         """Every object, read afresh a page at a time, and whether more than its metadata could be read."""
-        if self.kind.other_versions:
+        if self.kind.optional:
             self.served = await as_served(self._client, self.kind)
         query = {"limit": str(_PAGE_SIZE)}
         while True:
