@@ -23,6 +23,8 @@ _POINTS: list[str] = list(get_args(Point))
 # Berth runs these as part of the point that they serve.
 _SERVED_POINTS = {"preFilter": "filter", "preScore": "score", "reserve": "filter", "preBind": "filter"}
 _WORKLOAD_POINTS = ("placementGenerate", "placementScore", "podGroupPostFilter")
+# CapacityScheduling's own configuration puts it in DefaultPreemption's place.
+_PREEMPTING = {"DefaultPreemption", "CapacityScheduling"}
 _IDLE_ARGUMENTS = {
     "podGroupBackoffSeconds": "a gang is retried only when a change could help it",
     "podGroupRejectPercentage": "a gang that does not fit holds nothing",
@@ -77,7 +79,8 @@ def build_profile(
         deallocates_claims="DynamicResources" in running["postFilter"],
         gang_timeout=gangs.permit_waiting_time_seconds,
         bind_timeout=volumes.bind_timeout_seconds,
-        preemption=preemption if "DefaultPreemption" in running["postFilter"] else None,
+        preemption=preemption if running["postFilter"].keys() & _PREEMPTING else None,
+        elastic_quota="CapacityScheduling" in enabled,
         extenders=extenders,
     )
 

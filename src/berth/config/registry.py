@@ -113,4 +113,6 @@ PLUGINS = {
         _at("queueSort preFilter postFilter reserve permit"), None, CoschedulingArgs, by_default=False
     ),
     "GangScheduling": Registration(_at("preEnqueue permit"), by_default=False),
+    # It makes ElasticQuotas the quota queues.
+    "CapacityScheduling": Registration(_at("preFilter postFilter reserve"), by_default=False),
 }
