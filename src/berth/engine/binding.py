@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 
-from berth.engine.actions import Action, Bind, Prepare
+from berth.engine.actions import Action, Bind, Nominate, Prepare
 from berth.engine.changes import Prepared
 from berth.engine.queue.pending import Pending
 from berth.engine.queue.queued_unit import QueuedUnit, SubQueue
@@ -100,7 +100,21 @@ class BindingCycle:
                 self._writing[each.pod.uid] = commit
                 batch.unwritten += 1
                 actions.append(Prepare(each.pod, each.steps, node=each.host.name))
+        if actions and self._cluster.features.nominates_before_binding:
+            for commit in batch.commits.values():
+                commit.entry.told_node = commit.node
+                actions.append(Nominate(commit.entry.pod, commit.node))
         return actions or self._settle(batch, now)
+
+    def cancel(self, victim: Pod, preemptor: Pod, now: float) -> bool:
+        """Sends a victim back to the queue, with its batch, if no binding has been asked for yet."""
+        commit = self._open.get(victim.uid)
+        if not commit or commit.batch.binding or not self._cluster.features.cancels_unbound_victims:
+            return False
+        batch = commit.batch
+        batch.failure = batch.failure or f"preempted by {preemptor.key} before it was bound"
+        self._set_timer(now, partial(self._settle, batch))
+        return True
 
     def repair(self, entry: QueuedUnit, steps: Sequence[Step], now: float) -> Prepare:
         """The pod is not tried again until these are done, so that they cannot undo a later attempt."""
