@@ -23,13 +23,10 @@ def scores(simulation: Simulation, uid: str) -> tuple[list[NodeScore], bool]:
         simulation.end(uid, "deleted")
         plan, feasible = view.plan(pod), view.feasible(pod)
         rows = np.union1d(feasible, [host.row])
-        rules = [
-            (plugin, plugin.scorer(pod.shape, cluster), weight) for plugin, weight in plan.profile.scorers
-        ]
         columns = {
             plugin.name: weight * column
-            for plugin, rule, weight in rules
-            if rule and (column := rule.scores(Selection(cluster, rows))) is not None
+            for plugin, rule, weight in plan.profile.scorers_for(pod.shape, cluster)
+            if (column := rule.scores(Selection(cluster, rows))) is not None
         }
     totals = np.sum([np.zeros(len(rows)), *columns.values()], axis=0)
     order = np.lexsort((-totals, rows != host.row))[: 1 + _RUNNERS_UP]

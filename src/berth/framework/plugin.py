@@ -5,11 +5,12 @@ It stays valid until the cluster's revision changes. A pod with claims gets fres
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar
 
+from berth.model.devices import DeviceId
 from berth.model.pod import Pod
 from berth.model.resources import Amounts
 from berth.model.shape import Shape
@@ -113,8 +114,11 @@ class Filter(Rule, ABC):
         """Given the nodes that every filter admits, a filter that reads the cluster may raise PluginError."""
         return
 
-    def reserve(self, pod: Pod, host: NodeInfo) -> Sequence[Step]:
-        """What a filter that reads the cluster needs written before the pod is bound to a node it admits."""
+    def reserve(self, pod: Pod, host: NodeInfo, prefer: Sequence[DeviceId] = ()) -> Sequence[Step]:
+        """What a filter that reads the cluster needs written before the pod is bound to a node it admits.
+
+        One that gives the pod devices tries those to `prefer` first.
+        """
         return ()
 
     def ways(self, earlier: Sequence[Assignment]) -> Iterator[Mapping[Step, Step]]:
@@ -137,10 +141,22 @@ class Veto(Filter):
 class Scorer(Rule, ABC):
     @abstractmethod
     def scores(self, nodes: Selection) -> Floats | None:
-        """Whole numbers from 0 to 100, or None to abstain.
+        """For kube-scheduler's plugins, whole numbers from 0 to 100. None abstains.
 
         A scorer that reads the cluster is given exactly the feasible nodes.
         """
+
+
+class Packer(Scorer, ABC):
+    """A scorer that stands in for others, and has a say in which devices the pod gets."""
+
+    @abstractmethod
+    def replaces(self) -> Collection[str]:
+        """The plugins whose scores do not count beside this one."""
+
+    @abstractmethod
+    def devices(self, host: NodeInfo) -> Sequence[DeviceId]:
+        """Those that the node's score supposed the pod to take."""
 
 
 class Plugin:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from berth.framework.extender import Extender
-from berth.framework.plugin import Plugin
+from berth.framework.plugin import Packer, Plugin, Scorer
+from berth.model.shape import Shape
+from berth.state.cluster import Cluster
 
 
 @dataclass(frozen=True)
@@ -33,3 +35,9 @@ class Profile:
     extenders: tuple[Extender, ...] = ()
     #: Its pods are subject to ElasticQuotas.
     elastic_quota: bool = False
+
+    def scorers_for(self, pod: Shape, cluster: Cluster) -> list[tuple[Plugin, Scorer, int]]:
+        """The rules that count for a pod, each with its plugin and weight."""
+        found = [(each, rule, weight) for each, weight in self.scorers if (rule := each.scorer(pod, cluster))]
+        replaced = [name for _, rule, _ in found if isinstance(rule, Packer) for name in rule.replaces()]
+        return [each for each in found if each[0].name not in replaced] if replaced else found

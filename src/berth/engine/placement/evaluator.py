@@ -49,7 +49,8 @@ class Evaluator:
     def assign(self, pod: Pod, plan: Plan, row: int) -> Assignment:
         """Places a pod on a confirmed row, and assumes the volumes and devices that it gets there."""
         host = self.cluster.nodes.hosts[row]
-        steps = [step for rule in plan.cluster_filters for step in rule.reserve(pod, host)]
+        prefer = plan.packer.devices(host) if plan.packer else ()
+        steps = [step for rule in plan.cluster_filters for step in rule.reserve(pod, host, prefer)]
         self.cluster.assign(assignment := Assignment(pod, host, steps))
         if self.cluster.holds:
             self.cluster.release(pod.uid)

@@ -11,7 +11,7 @@ from random import Random
 import numpy as np
 
 from berth.engine.placement.top_rows import TopScoreRows
-from berth.framework.plugin import WAITING_FOR_CLAIM, Filter, Reads, Reason, Scorer, Veto
+from berth.framework.plugin import WAITING_FOR_CLAIM, Filter, Packer, Reads, Reason, Scorer, Veto
 from berth.framework.profile import Profile
 from berth.model.claims import NO_CLAIMS
 from berth.model.devices import ResourceClaim
@@ -109,6 +109,7 @@ class Plan:
     cluster_filters: list[Filter]
     cluster_scorers: list[Weighted]
     local_rules: "_Key"
+    packer: Packer | None
 
     def is_local(self, cluster: Cluster) -> bool:
         """Whether its node-local rules alone have anything to say, as things stand."""
@@ -207,9 +208,7 @@ class Planner:
         named = [(plugin.name, rule) for plugin in profile.filters for rule in plugin.filters(pod, cluster)]
         named.sort(key=lambda each: not each[1].early)
         filters = [rule for _, rule in named]
-        scorers = [
-            (rule, weight) for plugin, weight in profile.scorers if (rule := plugin.scorer(pod, cluster))
-        ]
+        scorers = [(rule, weight) for _, rule, weight in profile.scorers_for(pod, cluster)]
         local_filters = tuple([each for each in filters if each.reads is not Reads.CLUSTER])
         local_scorers = tuple([each for each in scorers if each[0].reads is not Reads.CLUSTER])
         return Plan(
@@ -219,6 +218,7 @@ class Planner:
             cluster_filters=[each for each in filters if each.reads is Reads.CLUSTER],
             cluster_scorers=[each for each in scorers if each[0].reads is Reads.CLUSTER],
             local_rules=_Key((local_filters, local_scorers)),
+            packer=next((rule for rule, _ in scorers if isinstance(rule, Packer)), None),
         )
 
 

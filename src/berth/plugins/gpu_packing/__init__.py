@@ -1,0 +1,1 @@
+"""Ranks nodes and devices by the GPU capacity that a pod would leave usable."""

@@ -1,0 +1,154 @@
+"""What GPUs in each state offer the mix, and which of a node's GPUs and devices a pod had best take."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from berth.plugins.gpu_packing.fleet import Holdings
+from berth.plugins.gpu_packing.gpu import Catalogue
+from berth.plugins.gpu_packing.sizes import ALL_DEVICES, Ask, Size, Want
+from berth.state.columns import Floats, Ints, Mask
+
+#: Too small to outweigh a real loss: among equals, a pod leaves the largest pieces whole.
+_LARGEST_PIECE = 1e-3
+
+
+class Choices:
+    def __init__(self, catalogue: Catalogue, wants: Mapping[Want, float]) -> None:
+        """`wants` are those of the mix, each with its share of the pods."""
+        self.wants = wants
+        self._catalogue = catalogue
+        # By a state's number, filled in as states are met: its idle fraction and tidiness, and for each
+        # want the capacity that is usable, the devices on offer, and the fraction that one takes.
+        self._known: Mask = np.zeros(0, np.bool_)
+        self._idle: Floats = np.zeros((0, 2))
+        self._offers: Floats = np.zeros((0, 3, len(wants)))
+        self._worth: dict[int, float] = {}
+        self._paths: dict[tuple[int, Ask], tuple[float, list[tuple[int, int]]]] = {}
+
+    def idle(self, holdings: Holdings) -> Floats:
+        return self._total(holdings, 0)
+
+    def tidiness(self, holdings: Holdings) -> Floats:
+        return self._total(holdings, 1)
+
+    def offers(self, holdings: Holdings) -> tuple[Floats, Floats, Floats]:
+        """For each node and want: the usable capacity, the devices, and the fraction of a GPU that one is."""
+        self._meet(holdings.gpus)
+        offers = self._offers[holdings.gpus]
+        sums = np.einsum("ng,ngfw->fnw", holdings.times, offers[:, :, :2])
+        return sums[0], sums[1], offers[:, :, 2].max(axis=1)
+
+    def suitable(self, holdings: Holdings) -> Floats:
+        """For each node and want, how many GPUs could serve it if they were empty."""
+        self._meet(holdings.gpus)
+        suitable: Floats = np.einsum("ng,ngw->nw", holdings.times, (self._offers[:, 2] > 0)[holdings.gpus])
+        return suitable
+
+    def after(self, holdings: Holdings, size: Size) -> Holdings:
+        """With the pod's devices taken on each node, as `picks` would take them."""
+        for request in size.requests:
+            result, _ = self._taking(holdings, request[-1])
+            for ask in request[-2::-1]:
+                taken, served = self._taking(holdings, ask)
+                result = Holdings(
+                    *[np.where(served[:, None], *both) for both in zip(taken, result, strict=True)]
+                )
+            holdings = _compacted(result)
+        return holdings
+
+    def picks(self, gpus: Sequence[int], size: Size) -> Iterator[tuple[int, int]]:
+        """Given the states of one node's GPUs: the position of each GPU to take from, and which part."""
+        states = list(gpus)
+        for request in size.requests:
+            for ask in request:
+                paths = [self._path(state, ask) for state in states]
+                order = sorted(range(len(states)), key=lambda position: paths[position][0])
+                steps = [(position, *step) for position in order for step in paths[position][1]][: ask.number]
+                if len(steps) >= _fewest(ask):
+                    for position, part, state in steps:
+                        states[position] = state
+                        yield position, part
+                    break
+
+    def _taking(self, holdings: Holdings, ask: Ask) -> tuple[Holdings, Mask]:
+        """Also which nodes had enough. Each run of alike GPUs splits in three: untouched, drained, begun."""
+        states, index = np.unique(holdings.gpus, return_inverse=True)
+        paths = [self._path(state, ask) for state in states.tolist()]
+        after = np.zeros((len(states), 1 + max(len(steps) for _, steps in paths)), np.int64)
+        for row, (_, steps) in enumerate(paths):
+            after[row, 1 : 1 + len(steps)] = [state for _, state in steps]
+        index = index.reshape(holdings.gpus.shape)
+        order = (
+            np.arange(len(index))[:, None],
+            np.array([cost for cost, _ in paths])[index].argsort(kind="stable"),
+        )
+        index, times = index[order], holdings.times[order]
+        each = np.array([len(steps) for _, steps in paths])[index]
+        offered = each * times
+        taken = (ask.number - offered.cumsum(axis=1) + offered).clip(0, offered)
+        drained, rest = np.divmod(taken, each.clip(1))
+        begun = rest.clip(0, 1)
+        return Holdings(
+            np.hstack([states[index], after[index, each], after[index, rest]]),
+            np.hstack([times - drained - begun, drained, begun]),
+        ), taken.sum(axis=1) >= _fewest(ask)
+
+    def _path(self, state: int, ask: Ask) -> tuple[float, list[tuple[int, int]]]:
+        """What a first device from this GPU costs; and the parts to take, each with the state it leaves."""
+        if (state, ask) not in self._paths:
+            steps: dict[int, int] = {}
+            current = state
+            while len(steps) < ask.number:
+                takings = [
+                    each for each in self._catalogue.takings(current, ask.want) if each[0] not in steps
+                ]
+                if not takings:
+                    break
+                part, current = max(takings, key=lambda each: self._worth_of(each[1]))
+                steps[part] = current
+            path = list(steps.items())
+            cost = round(self._worth_of(state) - self._worth_of(path[0][1]), 9) if path else np.inf
+            self._paths[state, ask] = cost, path
+        return self._paths[state, ask]
+
+    def _worth_of(self, state: int) -> float:
+        """The capacity of one GPU that a pod from the mix could use, on average."""
+        if state not in self._worth:
+            catalogue = self._catalogue
+            served = sum(share for want, share in self.wants.items() if catalogue.offer(state, want)[0])
+            self._worth[state] = round(served * catalogue.idle[state] + self._tidiness_of(state), 9)
+        return self._worth[state]
+
+    def _tidiness_of(self, state: int) -> float:
+        return _LARGEST_PIECE * self._catalogue.largest[state] ** 2
+
+    def _total(self, holdings: Holdings, column: int) -> Floats:
+        self._meet(holdings.gpus)
+        total: Floats = (self._idle[holdings.gpus, column] * holdings.times).sum(axis=1)
+        return total
+
+    def _meet(self, states: Ints) -> None:
+        catalogue = self._catalogue
+        if len(self._known) < len(catalogue.gpus):
+            more = len(catalogue.gpus)
+            self._known = np.pad(self._known, (0, more))
+            self._idle = np.pad(self._idle, ((0, more), (0, 0)))
+            self._offers = np.pad(self._offers, ((0, more), (0, 0), (0, 0)))
+        known = self._known[states]
+        for state in () if known.all() else set(states[~known].tolist()):
+            idle = catalogue.idle[state]
+            self._known[state], self._idle[state] = True, (idle, self._tidiness_of(state))
+            for column, want in enumerate(self.wants):
+                devices, fraction = catalogue.offer(state, want)
+                self._offers[state, :, column] = idle if devices else 0, devices, fraction
+
+
+def _fewest(ask: Ask) -> int:
+    return 1 if ask.number == ALL_DEVICES else ask.number
+
+
+def _compacted(holdings: Holdings) -> Holdings:
+    used = holdings.times > 0
+    order = np.arange(len(used))[:, None], (~used).argsort(kind="stable")[:, : max(used.sum(axis=1).max(), 1)]
+    return Holdings((holdings.gpus * used)[order], holdings.times[order])

@@ -1,0 +1,74 @@
+"""A pod as packing sees it: what it wants of GPUs, and what else it needs to use them."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from berth.model.base import Value
+from berth.model.devices import MAX_DEVICES_IN_CLAIM, DeviceClaim, ExactRequest, ResourceClaim
+from berth.model.gpus import is_gpu
+from berth.model.resources import CPU, MEMORY, PODS
+from berth.model.shape import Shape
+from berth.plugins.dynamic_resources.demands import Option, demand_of, option_of
+from berth.state.cluster import Cluster
+
+#: A GPU is stranded on a node that has run out of any of these.
+HOST_RESOURCES = (CPU, MEMORY, PODS)
+#: Stands for all the devices that match.
+ALL_DEVICES = MAX_DEVICES_IN_CLAIM + 1
+_MOST = 1 << 30
+
+
+class Want(Value):
+    """One device: a unit of an extended resource, or one that DRA allocates, or either."""
+
+    resource: str = ""
+    option: Option | None = None
+
+
+class Ask(Value):
+    want: Want
+    number: int
+
+
+class Size(Value):
+    #: In the order of HOST_RESOURCES.
+    amounts: tuple[int, ...]
+    #: Each with its alternatives, in order of preference.
+    requests: tuple[tuple[Ask, ...], ...]
+
+
+def size_of(pod: Shape, cluster: Cluster, claims: list[ResourceClaim]) -> Size:
+    """With every device that the claims ask for, GPU or not."""
+    asks: list[tuple[Ask, ...]] = [
+        (Ask(Want(resource, _served_by(resource, cluster)), min(amount, _MOST)),)
+        for resource, amount in pod.requests.amounts
+        if is_gpu(resource)
+    ]
+    for claim in claims:
+        asks += _asks_in(claim.spec.devices, cluster)
+    requests = [
+        tuple([replace(ask, number=times * ask.number) for ask in request]) if times > 1 else request
+        for request, times in Counter(asks).items()
+    ]
+    return Size(tuple([pod.requests.amount(each) for each in HOST_RESOURCES]), tuple(requests))
+
+
+def _asks_in(claim: DeviceClaim, cluster: Cluster) -> Iterator[tuple[Ask, ...]]:
+    classes = {each.device_class_name for request in claim.requests for _, each in request.alternatives}
+    if classes <= cluster.devices.classes.keys():
+        for options in demand_of(claim, cluster).requests:
+            if asks := [Ask(Want(option=_bare(o)), o.count or ALL_DEVICES) for o in options if not o.admin]:
+                yield tuple(asks)
+
+
+def _served_by(resource: str, cluster: Cluster) -> Option | None:
+    if not (class_name := cluster.devices.class_for.get(resource)):
+        return None
+    return _bare(option_of("", ExactRequest(device_class_name=class_name), cluster))
+
+
+def _bare(option: Option) -> Option:
+    """Without what does not decide which device will do."""
+    return replace(option, name="", class_name="", count=1, merit=0)
