@@ -1,5 +1,6 @@
 """Decides whether a rejected unit may evict, and under which policy, and says what came of it."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
@@ -23,7 +24,7 @@ from berth.engine.preemption.candidates import (
 )
 from berth.engine.preemption.cost import Damage
 from berth.engine.preemption.dry_run import Candidate
-from berth.engine.preemption.moves import Mover
+from berth.engine.preemption.mover import Mover
 from berth.engine.preemption.policy import ByQuota, InTime, Overrunning, Soonest, VictimPolicy
 from berth.engine.preemption.protection import Protection
 from berth.engine.preemption.replacements import Replacements
@@ -74,7 +75,8 @@ class Preemptor:
         now: float,
     ) -> PreemptionPlan | None:
         """By moves if that can be done, since they end nobody's work for good, and otherwise by `preempt`."""
-        if self.mover.is_ready and rejection.reason and not rejection.remedy and (plan := self.move(attempt)):
+        may_move = self.mover.ready_at < math.inf and rejection.reason and not rejection.remedy
+        if may_move and (plan := self.move(attempt)):
             return plan
         return self.preempt(attempt, rejection, request, choose, now)
 

@@ -11,8 +11,8 @@ from berth.engine.queue.probes import Probes
 from berth.engine.queue.queued_unit import QueuedUnit, SubQueue
 from berth.state.cluster import Cluster
 
-# After a change, waiting units are looked at so often, and so many of them are searched for each time.
-_INTERVAL, _SEARCHES = 1, 8
+# Waiting units are looked at after a change, and at most this often.
+_INTERVAL = 1
 
 
 class MoveRetries:
@@ -31,30 +31,27 @@ class MoveRetries:
 
     @property
     def due(self) -> float:
-        wanted = self._mover.is_on and self._cluster.movable_rows and self._pending.unschedulable.classes
-        if not wanted or self._seen == self._state:
+        if not self._pending.unschedulable.classes or self._seen == self._state:
             return math.inf
-        return max(self._looked_at + _INTERVAL, self._mover.not_before, self._cluster.timeline.now)
+        return max(self._looked_at + _INTERVAL, self._mover.ready_at, self._cluster.timeline.now)
 
     def wake(self, now: float) -> None:
         """Those that have gone longest without a look come first, so that each gets its turn."""
         state, self._looked_at = self._state, now
-        self._looks = {entry: self._looks.get(entry, (-math.inf, None)) for entry in self._candidates()}
-        unseen = [entry for entry, (_, seen) in self._looks.items() if seen != state]
-        batch: list[QueuedUnit] = []
-        for entry in sorted(unseen, key=lambda each: (self._looks[each][0], _order(each))):
-            if len(batch) == _SEARCHES:
-                break
-            self._looks[entry] = now, state
-            batch += [entry] if self._probes.has_room_in_all(entry) else []
-        else:
-            self._seen = state
-        if entry_to_try := next(filter(self._probes.could_move_others, sorted(batch, key=_order)), None):
-            self._retry(entry_to_try, now)
+        looks = self._looks = {each: self._looks.get(each, (-math.inf, None)) for each in self._candidates()}
+        unseen = [entry for entry, (_, seen) in looks.items() if seen != state]
+        for entry in sorted(unseen, key=lambda each: (looks[each][0], _order(each))):
+            if now < self._mover.ready_at:
+                return
+            looks[entry] = now, state
+            if self._probes.could_move_others(entry):
+                self._retry(entry, now)
+                return
+        self._seen = state
 
     @property
     def _state(self) -> Hashable:
-        return self.changes, self._cluster.budgets.version, self._mover.not_before
+        return self.changes, self._cluster.budgets.version, self._mover.put_off
 
     def _candidates(self) -> list[QueuedUnit]:
         classes = [each for each in self._pending.unschedulable.classes.values() if not each.representative]

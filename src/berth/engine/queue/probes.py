@@ -68,13 +68,6 @@ class Probes:
         """Whether one of the class could be placed right now, or a lone pod in no queue could preempt."""
         return any(map(self._could_proceed, alike.entries if alike.nominated else [alike.first]))
 
-    def has_room_in_all(self, entry: QueuedUnit) -> bool:
-        """If not, no rearrangement could help."""
-        try:
-            return self.mover.could_help(Attempt(self._evaluator, entry.unit))
-        except Exception:
-            return False
-
     def could_move_others(self, entry: QueuedUnit) -> bool:
         attempt = Attempt(self._evaluator, entry.unit)
         try:

@@ -1,92 +1,44 @@
-"""Makes room by moving pods: they are evicted, but only once their replacements are sure of a node."""
+"""The policy of moves: a pod may be evicted only once its replacement is sure of a node."""
 
 import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
+import msgspec
 import numpy as np
 
 from berth.engine.actions import Cause
 from berth.engine.placement.attempt import Attempt
 from berth.engine.placement.holds import uses_claims
+from berth.engine.placement.planner import admitted_by
 from berth.engine.placement.search import Search
 from berth.engine.placement.topology import domains
 from berth.engine.preemption.policy import Shield, VictimPolicy
-from berth.engine.preemption.protection import Protection
 from berth.engine.preemption.replacements import stand_in_on_trial
-from berth.engine.preemption.victim_search import PreemptionPlan, VictimSearch
 from berth.engine.unit import Unit
 from berth.framework.plugin import PluginError
 from berth.model.pod import Pod
 from berth.quota.ledger import Ledger
 from berth.quota.limits import excess
 from berth.state.assignments import Assignment
-from berth.state.cluster import Cluster
 from berth.state.columns import Ints
 from berth.state.held_claims import honouring
+from berth.state.selection import Selection
 
-#: After a move, the next waits this many seconds for each pod that was moved. No move is of more pods.
-SECONDS_A_POD, MAX_PODS = 6, 32
-#: Seconds for which a pod is left alone once its eviction has been refused.
-AFTER_REFUSAL = 600
+#: No move is of more pods.
+MAX_PODS = 32
 #: One search gives up after so many sets of victims that found no room.
 _MAX_VAIN_SETS = 32
 
 
-class Mover:
-    def __init__(self, cluster: Cluster, ledger: Ledger, protection: Protection, is_on: bool) -> None:
-        self.is_on = is_on
-        #: No move is planned before this time.
-        self.not_before = -math.inf
-        self._cluster = cluster
-        self._ledger = ledger
-        self._protection = protection
-        self._refused: dict[str, float] = {}
-
-    @property
-    def is_ready(self) -> bool:
-        cluster = self._cluster
-        return self.is_on and bool(cluster.movable_rows) and cluster.timeline.now >= self.not_before
-
-    def could_help(self, attempt: Attempt) -> bool:
-        """A quick answer. Moves free nothing, so the cluster as a whole must have room enough already."""
-        cluster, unit, planner = self._cluster, attempt.unit, attempt.evaluator.planner
-        if not all(pod.shape.may_preempt and _is_ours_alone(attempt, pod) for pod in unit.pods):
-            return False
-        asks = [dict(planner.plan(pod.shape).takes) for pod in unit.pods if pod.uid not in unit.replaced]
-        for name in set().union(*asks):
-            least = sum(sorted(each.get(name, 0) for each in asks)[: max(unit.need - len(unit.replaced), 0)])
-            if cluster.nodes.resource(name).free[cluster.nodes.present].clip(0).sum(dtype=float) < least:
-                return False
-        return True
-
-    def plan(self, attempt: Attempt, annotated_only: bool = True) -> PreemptionPlan | None:
-        if not self.could_help(attempt):
-            return None
-        young, protection = self._protection.shield_against(attempt.unit), self._protection
-
-        def shield(pod: Pod) -> bool:
-            return protection.lasts(pod, self._refused.get(pod.uid, -math.inf)) or bool(young and young(pod))
-
-        with self._cluster.freeing_devices(attempt.unit.pods), attempt.trial():
-            return VictimSearch(attempt, _Movable(attempt, self._ledger, shield, annotated_only)).run()
-
-    def moved(self, pods: int, now: float) -> None:
-        self.not_before = now + pods * SECONDS_A_POD
-
-    def refused(self, uid: str, now: float) -> None:
-        self._refused = {each: until for each, until in self._refused.items() if until > now}
-        self._refused[uid] = now + AFTER_REFUSAL
-
-
-def _is_ours_alone(attempt: Attempt, pod: Pod) -> bool:
+def is_ours_alone(attempt: Attempt, pod: Pod) -> bool:
     """Where another scheduler or an extender has a say, no trial can show that a pod will fit."""
     profile = attempt.evaluator.planner.profiles.get(pod.shape.scheduler_name)
     judges = [each for each in profile.extenders if each.filter_verb or each.preempt_verb] if profile else []
     return profile is not None and not any(each.serves(pod.shape) for each in judges)
 
 
-class _Movable(VictimPolicy):
+class Movable(VictimPolicy):
     """Holds for one search. Every pod costs the same, so that the fewest are moved."""
 
     is_selective = compares_all_nodes = rehouses = True
@@ -94,11 +46,12 @@ class _Movable(VictimPolicy):
     def __init__(self, attempt: Attempt, ledger: Ledger, shield: Shield, annotated_only: bool) -> None:
         super().__init__(attempt.priority + 1, attempt.unit.gang, shield)
         self.severity = lambda _: 0
+        #: How many sets of victims have found no room.
+        self.vain_sets = 0
         self._attempt = attempt
         self._cluster = attempt.cluster
         self._ledger = ledger
         self._annotated_only = annotated_only
-        self._patience = _MAX_VAIN_SETS
         #: The most that any member asks of each resource.
         self._asked = dict(sorted(each for pod in attempt.unit.pods for each in pod.shape.requests.amounts))
         self._surplus: dict[str, Counter[str]] = {}
@@ -120,12 +73,14 @@ class _Movable(VictimPolicy):
 
     def may_evict(self, pod: Pod) -> bool:
         cluster, shape = self._cluster, pod.shape
-        if not (pod.movable if self._annotated_only else shape.controller) or self._patience <= 0:
+        if not (pod.movable if self._annotated_only else shape.controller):
+            return False
+        if self.vain_sets >= _MAX_VAIN_SETS:
             return False
         if shape.is_essential or pod.placeholder or cluster.any_leaving([pod.uid]):
             return False
         # A claim that is not made anew for the replacement would keep it where the victim is.
-        if not all(name.owner for name in shape.claims.devices) or not _is_ours_alone(self._attempt, pod):
+        if not all(name.owner for name in shape.claims.devices) or not is_ours_alone(self._attempt, pod):
             return False
         return self._can_be_spared([pod]) and self._has_room_elsewhere(pod) and super().may_evict(pod)
 
@@ -149,7 +104,7 @@ class _Movable(VictimPolicy):
             rooms = None
         finally:
             cluster.timeline.is_backfilling = backfilling
-        self._patience -= rooms is None
+        self.vain_sets += rooms is None
         return rooms
 
     def _can_be_spared(self, victims: Sequence[Pod]) -> bool:
@@ -172,14 +127,24 @@ class _Movable(VictimPolicy):
 
     def _has_room_elsewhere(self, pod: Pod) -> bool:
         """Roughly, and by itself. One that has devices may find others on its own node."""
-        shape, planner = pod.shape, self._attempt.evaluator.planner
-        if uses_claims(self._cluster, pod):
-            return True
-        key = shape.requests, shape.node_choice, shape.tolerations, shape.ports, shape.scheduler_name
+        cluster, shape = self._cluster, pod.shape
+        claims = filter(None, (cluster.devices.claims.get(name.key) for name in shape.claims.devices))
+        devices = (
+            msgspec.json.encode([each.spec.devices for each in claims]) if uses_claims(cluster, pod) else b""
+        )
+        key = shape.requests, shape.node_choice, shape.tolerations, shape.ports, shape.scheduler_name, devices
         if key not in self._open_rows:
-            admitted = planner.local_results(planner.plan(shape)).admitted
-            self._open_rows[key] = admitted.nonzero()[0][:2].tolist()
-        return any(row != self._cluster.placed[pod.uid].row for row in self._open_rows[key])
+            self._open_rows[key] = self._rows_with_room(pod)[:2].tolist()
+        own = None if devices else cluster.placed[pod.uid].row
+        return any(row != own for row in self._open_rows[key])
+
+    def _rows_with_room(self, pod: Pod) -> Ints:
+        """Whatever other pods and volumes say, since they may be about the pod itself."""
+        cluster, planner = self._cluster, self._attempt.evaluator.planner
+        with cluster.trial():
+            plan = planner.plan(stand_in_on_trial(cluster, self._ledger, pod).shape)
+            devices = [rule for name, rule in plan.named_filters if name == "DynamicResources"]
+            return admitted_by(devices, Selection(cluster), planner.local_results(plan).admitted).nonzero()[0]
 
     def _place_stand_ins(self, victims: Sequence[Pod]) -> dict[Pod, Assignment] | None:
         cluster, ledger = self._cluster, self._ledger
