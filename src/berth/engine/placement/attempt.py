@@ -9,7 +9,8 @@ from typing import Protocol
 import numpy as np
 
 from berth.engine.placement.evaluator import Evaluator
-from berth.engine.placement.holds import own_holds
+from berth.engine.placement.holds import awaits_victims, own_holds
+from berth.engine.placement.nominees import served
 from berth.engine.placement.planner import Plan
 from berth.engine.placement.search import Search
 from berth.engine.placement.topology import Domain, domains
@@ -74,14 +75,12 @@ class Attempt:
             return self._place_alone(advisor, lap)
         if advisor:
             advisor.survey(self.unit.members)
-        with self.trial() as trial:
-            needed = None if self.lacking() else self._place_needed()
-            if not needed:
-                return []
-            surplus = [[each] for each in self._place_surplus(allows)]
-            self._hold_for_the_rest(allows)
-            trial.keep()
-        return [needed, *surplus]
+        if sum(room.is_nomination for room in self.rooms) > self.unit.need:
+            # To start sooner, or elsewhere, must not cost other members the room that was evicted for.
+            placed = self._place_gang(allows, strands_nobody=True) or self._place_as_nominated(allows)
+            if placed or awaits_victims(self.cluster, self.unit):
+                return placed
+        return self._place_gang(allows)
 
     @contextmanager
     def trial(self) -> Iterator[Trial]:
@@ -158,6 +157,21 @@ class Attempt:
         lap("Score")
         return [[evaluator.assign(pod, plan, row)]]
 
+    def _place_gang(
+        self, allows: Callable[[Pod], bool], strands_nobody: bool = False
+    ) -> list[list[Assignment]]:
+        with self.trial() as trial:
+            promised = served(self.search, self.unit, self.rooms) if strands_nobody else 0
+            needed = None if self.lacking() else self._place_needed()
+            if not needed:
+                return []
+            surplus = [[each] for each in self._place_surplus(allows)]
+            self._hold_for_the_rest(allows)
+            if promised and served(self.search, self.unit, self.rooms) < promised:
+                return []
+            trial.keep()
+        return [needed, *surplus]
+
     def _place_needed(self) -> list[Assignment] | None:
         for domain in self.domains:
             if domain.most >= self.search.need:
@@ -165,6 +179,20 @@ class Attempt:
                 if found := self.search.find(self.wishes):
                     return found
         return None
+
+    def _place_as_nominated(self, allows: Callable[[Pod], bool]) -> list[list[Assignment]]:
+        with self.trial() as trial:
+            search, rows = self.search, list(self.wishes.values())
+            options = [each for each in self.domains if each.rows is None or np.isin(rows, each.rows).all()]
+            if not options or self.lacking():
+                return []
+            search.domain = options[-1].rule
+            needed = search.in_turn(lambda pod: search.assign_at(pod, self.wishes.get(pod.uid)))
+            if len(needed) < search.need:
+                return []
+            self._hold_for_the_rest(allows)
+            trial.keep()
+        return [needed]
 
     def _place_surplus(self, allows: Callable[[Pod], bool]) -> Iterator[Assignment]:
         cluster, search = self.cluster, self.search
