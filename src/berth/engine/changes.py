@@ -7,7 +7,7 @@ from berth.engine.actions import Consult, Prepare
 from berth.model import api
 from berth.model.base import ApiObject
 from berth.model.features import Features
-from berth.model.gangs import Membership
+from berth.model.gangs import GangDefinition, Membership
 from berth.model.queues import Enrolment, NamespaceTerms, QueueConfig
 
 
@@ -25,6 +25,14 @@ class PodUpdated:
     pod: api.Pod
     membership: Membership | None = None
     enrolment: Enrolment | None = None
+
+
+@dataclass(slots=True)
+class GangDefined:
+    """It holds until the next, or until the gang has no pods left."""
+
+    gang: str
+    definition: GangDefinition
 
 
 @dataclass(slots=True)
@@ -133,6 +141,7 @@ class LastChoiceSet:
 Change = (
     Updated
     | PodUpdated
+    | GangDefined
     | MemberFinished
     | Deleted
     | Listed

@@ -60,6 +60,7 @@ class Cycle:
     def _attempt(self, entry: QueuedUnit, unit: Unit, decision: Decision, now: float, advice: Advice) -> None:
         self._lap_began, lap = self.stopwatch(), partial(self._lap, decision)
         placed, plan = [], None
+        self.nominations.hand_over(unit)
         with honouring_holds(self.cluster, unit):
             attempt = Attempt(self.evaluator, self._admit(entry, unit))
             held = entry.request is not None and entry.request.is_held
@@ -106,7 +107,7 @@ class Cycle:
         if rejection.reason and not unit.gang and attempt.lone_plan().profile.preemption:
             self.preemption_attempts += 1
         choose = advice.choose if advice and advice.judges_victims(pod) else None
-        plan = self.preemptor.preempt(attempt, rejection, entry.request, choose, now)
+        plan = self.preemptor.make_room(attempt, rejection, entry.request, choose, now)
         if advice and plan and (unit.gang or entry.request):
             advice.approve(plan)
         if advice and advice.rules and not unit.gang:

@@ -1,7 +1,7 @@
 """The read-only view of the engine, for explanations, the dashboard, metrics and the dump."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from berth.engine.cycle import Cycle
@@ -12,10 +12,12 @@ from berth.engine.queue.queued_unit import SubQueue
 from berth.engine.queue.wakeups import Wakeups
 from berth.engine.reasons import GangNotReady, WaitReason
 from berth.engine.unit import Unit, owner_of
+from berth.framework.plugin import PluginError
 from berth.framework.profile import Profile
 from berth.model.gangs import GangDefinition, GangSpec, TaskGroupSpec
 from berth.model.pod import Pod
 from berth.model.resources import Amounts
+from berth.plugins.gpu_packing.plugin import GpuPacking
 from berth.quota.accounts import Application
 from berth.quota.ledger import Ledger
 from berth.quota.reclaim import Reclaim
@@ -77,11 +79,13 @@ class Counters:
 
 
 class View:
-    def __init__(self, cycle: Cycle, wakeups: Wakeups, ledger: Ledger | None) -> None:
+    def __init__(self, cycle: Cycle, wakeups: Wakeups, ledger: Ledger | None, packing: GpuPacking) -> None:
         self.cluster = cycle.cluster
         self.profiles: Mapping[str, Profile] = cycle.evaluator.planner.profiles
         #: None without quota queues.
         self.ledger = ledger
+        #: Total, idle and stranded GPUs, of all nodes or of some rows. With or without packing.
+        self.gpu_usage = packing.usage
         self._cycle = cycle
         self._wakeups = wakeups
 
@@ -143,10 +147,30 @@ class View:
     def scores(self, pod: Pod, feasible: Ints) -> Floats:
         return self._cycle.evaluator.scores(self.plan(pod), feasible)
 
-    def as_seen_by(self, pod: Pod) -> AbstractContextManager[None]:
-        """Meanwhile, the volumes and devices that are held against the pod or its gang count as taken."""
-        unit = self._cycle.gangs.unit_of(pod.shape.gang) if pod.shape.gang else None
-        return honouring_holds(self.cluster, unit or Unit([pod], [pod]))
+    @contextmanager
+    def as_seen_by(self, pod: Pod) -> Iterator[None]:
+        """Meanwhile, rules see holds, and the devices of possible victims, as the pod or its gang must."""
+        unit = self._unit_of(pod) or Unit([pod], [pod])
+        with honouring_holds(self.cluster, unit), self._cycle.preemptor.freeing_devices(unit):
+            yield
+
+    def protected_for(self, pod: Pod) -> float:
+        """What is left of a placed pod's minimum runtime, in seconds."""
+        return self._cycle.preemptor.protection.time_left(pod)
+
+    def possible_move(self, uid: str) -> dict[Pod, str]:
+        """Which pods would go to which nodes for a waiting pod, if all with a controller were movable."""
+        mover, entry = self._cycle.preemptor.mover, self._cycle.pending.pods.get(uid)
+        unit = self._unit_of(entry.pod) if entry and mover.is_on else None
+        if unit is None:
+            return {}
+        with honouring_holds(self.cluster, unit), suppress(PluginError):
+            plan = mover.plan(Attempt(self._cycle.evaluator, unit), annotated_only=False)
+            return {pod: room.host.name for pod, room in plan.replacements.items()} if plan else {}
+        return {}
+
+    def _unit_of(self, pod: Pod) -> Unit | None:
+        return self._cycle.gangs.unit_of(pod.shape.gang) if pod.shape.gang else Unit([pod], [pod])
 
     @contextmanager
     def rehearsal(self, gang: str) -> Iterator[Rehearsal]:

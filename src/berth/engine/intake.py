@@ -13,6 +13,7 @@ from berth.engine.changes import (
     Deleted,
     EvictionEnded,
     FeaturesSet,
+    GangDefined,
     LastChoiceSet,
     Listed,
     MemberFinished,
@@ -40,6 +41,7 @@ from berth.model.lifetime import BoundEstimate
 from berth.model.pod import Pod
 from berth.model.queues import Enrolment, NamespaceTerms, QueueConfig
 from berth.model.storage import PersistentVolume, PersistentVolumeClaim
+from berth.plugins.gpu_packing.plugin import GpuPacking
 from berth.plugins.node_sort import with_node_sort
 from berth.quota.ledger import Ledger
 from berth.state.assignments import Hold, Purpose
@@ -60,6 +62,7 @@ class Intake:
     nominations: Nominations
     extenders: ExtenderCalls | None
     policy: Policy
+    packing: GpuPacking
 
     def apply(self, change: Change, now: float) -> Sequence[Action]:
         match change:
@@ -76,6 +79,8 @@ class Intake:
                     self.gangs.registry.set_unreadable(kind, change.unreadable)
                 gone = [key for key in self.keys(kind) if key not in keys]
                 return [action for key in gone for action in self._change_object(kind, key, None, now)]
+            case GangDefined(key, definition):
+                self.gangs.registry.define(key, definition)
             case MemberFinished():
                 self.gangs.registry.finish(change)
             case BindFailed(uid, cause):
@@ -123,10 +128,11 @@ class Intake:
             pod = Pod.of(given, member.gang, member.role, member.leads, cluster.features)
         else:
             pod = Pod.of(given, features=cluster.features)
+        self.packing.observe(pod)
         ours, entry = pod.shape.scheduler_name in self.profiles, self.pending.pods.get(pod.uid)
         reenrolled = change.enrolment is not None and self._enrol(pod, change.enrolment)
         if pod.node_name or ours:
-            self.gangs.registry.observe(pod, member.source if member else None)
+            self.gangs.registry.observe(pod, member)
         if pod.node_name:
             if pod.uid not in cluster.placed and (self.policy.backfill or self.policy.min_runtime):
                 cluster.timeline.record(pod, self._estimate_of(pod, given.metadata))

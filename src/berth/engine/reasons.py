@@ -155,9 +155,13 @@ class GangNotReady(WaitReason):
     gang: str
     #: How many members it waits for. None while it has no usable definition.
     minimum: int | None
-    #: Why its definition cannot be read. Empty if there is none.
+    #: Why its definition cannot be read, or may be wrong. Empty if there is none.
     fault: str = ""
     described_by_pods: bool = False
+    #: The kind of object that defines it.
+    source: str = "PodGroup"
+    #: Which of its pods are too few, if not all: ` with the role worker`.
+    among: str = ""
 
     @property
     def condition(self) -> str:
@@ -165,11 +169,14 @@ class GangNotReady(WaitReason):
 
     def _text(self) -> str:
         if self.minimum is not None:
-            why = f"waiting until {self.minimum} of its pods exist and are free of scheduling gates"
+            why = (
+                f"waiting until {self.minimum} of its pods{self.among} exist and are free of scheduling gates"
+            )
+            why += f"; {self.fault}" if self.fault else ""
         elif self.described_by_pods:
             why = self.fault
         else:
-            why = f"waiting for its PodGroup: {self.fault or 'it does not exist'}"
+            why = f"waiting for its {self.source}: {self.fault or 'it does not exist'}"
         return f"gang {self.gang}: {why}"
 
 

@@ -29,6 +29,7 @@ from berth.engine.unit import owner_of
 from berth.framework.policy import Policy
 from berth.framework.profile import Profile
 from berth.model.base import ApiObject
+from berth.plugins.gpu_packing.plugin import GpuPacking
 from berth.quota.admission import Admission
 from berth.quota.ledger import Ledger
 from berth.quota.reclaim import Reclaimer
@@ -45,6 +46,9 @@ class Timers(NamedTuple):
     gangs: float
     reservation: float
     reclaim: float
+    moves: float
+    #: A minimum runtime ends, or the hold for a moved pod's replacement.
+    expiry: float
 
 
 class Scheduler:
@@ -62,13 +66,14 @@ class Scheduler:
         ledger: Ledger | None = None,
         policy: Policy = Policy(),
     ) -> None:
-        configured = {profile.name: profile for profile in profiles}
-        current, random = dict(configured), Random(seed)
         cluster = self._cluster = Cluster(ledger)
+        packing = GpuPacking(cluster)
+        configured = {each.name: packing.added_to(each) if policy.packing else each for each in profiles}
+        current, random = dict(configured), Random(seed)
         # No pod is ever enrolled in this one, so the parts need not ask whether there are queues.
         book = self._ledger = ledger or Ledger(())
         evaluator, reclaimer = Evaluator(cluster, Planner(cluster, current), random), Reclaimer(cluster, book)
-        preemptor = Preemptor(cluster, reclaimer, random)
+        preemptor = Preemptor(cluster, reclaimer, random, policy, book)
         pending = self._pending = Pending(cluster, book, reclaimer, timing, policy.backfill)
         probes = Probes(evaluator, preemptor)
         wakeups = self._wakeups = Wakeups(cluster, book, reclaimer.donors, pending, probes, timing)
@@ -77,19 +82,20 @@ class Scheduler:
         gangs = self._gangs = Gangs(cluster, pending, registry, placeholders)
         binding = self._binding = BindingCycle(cluster, pending, current)
         backfill = Backfill(cluster, evaluator, preemptor, pending, policy)
-        nominations = Nominations(cluster, pending, wakeups)
+        nominations = self._nominations = Nominations(cluster, pending, wakeups, binding.cancel, preemptor)
         extended = any(profile.extenders for profile in current.values())
         calls = self._extenders = (
             ExtenderCalls(cluster, evaluator.planner, pending, current) if extended else None
         )
         self._intake = Intake(
-            cluster, book, configured, current, pending, wakeups, gangs, binding, nominations, calls, policy
-        )
+            cluster, book, configured, current, pending, wakeups, gangs, binding, nominations, calls, policy,
+            packing,
+        )  # fmt: skip
         self._cycle = Cycle(
             cluster, Admission(cluster, book), evaluator, RejectionCache(cluster), preemptor,
             pending, gangs, backfill, binding, nominations, calls, stopwatch,
         )  # fmt: skip
-        self.view = View(self._cycle, wakeups, ledger)
+        self.view = View(self._cycle, wakeups, ledger, packing)
 
     def apply(self, change: Change, now: float) -> Sequence[Action]:
         self._cluster.timeline.now = now
@@ -126,6 +132,8 @@ class Scheduler:
             gangs=self._gangs.next_due(),
             reservation=pending.reservations.due,
             reclaim=pending.reclaims.due,
+            moves=self._wakeups.moves.due,
+            expiry=self._nominations.due,
         )
 
     def next_due(self) -> float:
@@ -140,12 +148,12 @@ class Scheduler:
         self._wakeups.sweep(now)
 
     def requeue_gangs(self, now: float) -> Sequence[Action]:
-        return self._gangs.tend(now)
+        return self._tend_gangs(now)
 
     def reserve_for(self, owner: str, now: float) -> Sequence[Action]:
         """Rebuilds a reservation that another process keeps, for a unit as messages name it."""
         self._cluster.timeline.now, pending = now, self._pending
-        actions, reservations = self._gangs.tend(now), pending.reservations
+        actions, reservations = self._tend_gangs(now), pending.reservations
         lone = (each for each in pending.pods.values() if each.sub_queue and not each.pod.shape.gang)
         entries = (*pending.gangs.values(), *lone) if owner else ()
         if entry := next((each for each in entries if owner_of(each.pod) == owner), None):
@@ -155,6 +163,11 @@ class Scheduler:
             if reservations.holder is None:
                 actions += self._gangs.demand.screen(self._cycle.reserve(entry, now).actions)
         return actions
+
+    def stop_ageing(self, now: float) -> None:
+        """Pods that have not had their minimum runtime by now stay protected."""
+        protection = self._nominations.protection
+        protection.frozen_at = min(protection.frozen_at, now)
 
     def stop_reserving(self, now: float) -> None:
         reservations = self._pending.reservations
@@ -168,8 +181,13 @@ class Scheduler:
             return due
         if self._ledger.moved:
             self._wakeups.requeue_moved(now)
-        if self._gangs.needs_tending(now) and (due := self._gangs.tend(now)):
+        if self._gangs.needs_tending(now) and (due := self._tend_gangs(now)):
             return due
         if self._extenders:
             self._extenders.call_next()
+        self._nominations.expire(now)
         return self._wakeups.tend(now)
+
+    def _tend_gangs(self, now: float) -> list[Action]:
+        self._nominations.protection.follow_gangs(self._gangs.registry.recounted)
+        return self._gangs.tend(now)

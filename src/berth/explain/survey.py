@@ -48,6 +48,7 @@ _ADVISORS = {
     "NodeUnschedulable": _Advisor(node_rules.cordon, 2),
     "TaintToleration": _Advisor(node_rules.taints, node_rules.taint_distances),
     "NodeAffinity": _Advisor(node_rules.selection, 5),
+    "NodeDeclaredFeatures": _Advisor(node_rules.features, 4),
     "Gang": _Advisor(distance=5),
     "VolumeRestrictions": _Advisor(volumes.restrictions, 7),
     "VolumeBinding": _Advisor(volumes.binding, 7),

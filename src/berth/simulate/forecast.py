@@ -45,7 +45,8 @@ def forecast(simulation: Simulation) -> Forecast:
             found.cut_short = True
             break
         timers = simulation.scheduler.timers()
-        simulation.now = max(simulation.now, min(first[0][0], timers.reservation, timers.reclaim))
+        due = min(first[0][0], timers.reservation, timers.reclaim, timers.moves, timers.expiry)
+        simulation.now = max(simulation.now, due)
         while (first := ends.first()) and first[0][0] <= simulation.now:
             simulation.end(first[1], "finished")
         simulation.settle()

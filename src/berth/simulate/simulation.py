@@ -14,7 +14,17 @@ from msgspec.structs import replace
 from berth.config.settings import Settings
 from berth.dialects.coscheduling import FinishedMember, gang_key
 from berth.dialects.translator import Translator
-from berth.engine.actions import Action, Bind, ClearNomination, Evict, Fail, Prepare, Report, SkipDeleting
+from berth.engine.actions import (
+    Action,
+    Bind,
+    Cause,
+    ClearNomination,
+    Evict,
+    Fail,
+    Prepare,
+    Report,
+    SkipDeleting,
+)
 from berth.engine.changes import (
     Change,
     Deleted,
@@ -69,6 +79,8 @@ class Outcome:
     preemptor: str = ""
     #: False while its controller holds it back, and the scheduler knows nothing of it.
     is_made: bool = True
+    #: The node that it was moved from, where no time passes and it has come back at once.
+    moved_from: str = ""
 
 
 @dataclass
@@ -78,6 +90,12 @@ class Journal:
     queues: QueueConfig | None
     pods: dict[str, Outcome | None] = field(default_factory=dict)
     objects: dict[tuple[type[ApiObject], str], ApiObject | None] = field(default_factory=dict)
+
+
+def unscheduled(pod: api.Pod) -> api.Pod:
+    """As its controller would make it again, with the claims that it has."""
+    status = api.PodStatus(resource_claim_statuses=pod.status.resource_claim_statuses)
+    return api.Pod(pod.metadata, replace(pod.spec, node_name=""), status)
 
 
 class Simulation:
@@ -116,6 +134,8 @@ class Simulation:
         self._objects: dict[type[ApiObject], dict[str, ApiObject]] = defaultdict(dict)
         self._journal: Journal | None = None
         self._starving = ""
+        #: By UID, the disruption budgets that get a disruption back once an evicted pod runs again.
+        self._owed: dict[str, list[str]] = {}
         self._timed = timed
         self.apply(FeaturesSet(setup.features))
         if setup.queues:
@@ -212,14 +232,15 @@ class Simulation:
                 self._evict(self.cluster.placed[uid].pods[uid], "terminated, and its room was needed")
 
     def run(self) -> None:
-        """Settles, and lets queues wait out their delays before they take room back."""
+        """Settles, and waits out the delays before queues take room back, and between moves."""
         self.settle()
-        while (due := self.scheduler.timers().reclaim) < math.inf:
+        while (due := min((timers := self.scheduler.timers()).reclaim, timers.moves)) < math.inf:
             self.now = max(self.now, due)
             self.settle()
 
     def conclude(self) -> None:
         """Runs, and tries every waiting pod once more, so that its reason describes the final state."""
+        self.scheduler.stop_ageing(self.now)
         self.run()
         self.now += self._timing.max_unschedulable
         self.scheduler.sweep(self.now)
@@ -239,6 +260,7 @@ class Simulation:
 
     def _restore(self, journal: Journal) -> None:
         self._delete_together(journal.pods)
+        self._owed.clear()
         for (kind, key), before in reversed(journal.objects.items()):
             if before:
                 self.store(before)
@@ -299,17 +321,30 @@ class Simulation:
                 self.outcomes[pod.uid].reason = "the pod is being deleted"
             case Fail(pod, _, message):
                 self.end(pod.uid, "failed", message)
-            case Evict(preemptor, _, victims):
-                for victim in victims:
-                    where = self.outcomes[victim.uid].node
-                    self._evict(victim, f"preempted by {preemptor.key} on node {where}")
-                    self.outcomes[victim.uid].preemptor = preemptor.key
-                self.apply(EvictionEnded(preemptor.uid))
+            case Evict():
+                self._carry_out(action)
+
+    def _carry_out(self, eviction: Evict) -> None:
+        asker, is_move = eviction.preemptor, eviction.cause is Cause.MOVE
+        for victim in eviction.victims:
+            outcome = self.outcomes[victim.uid]
+            where = outcome.node or ""
+            self._evict(victim, f"{'moved for' if is_move else 'preempted by'} {asker.key} on node {where}")
+            if is_move and not self._timed:
+                # Over time it is the replay that brings evicted pods back.
+                self.store(unscheduled(outcome.pod))
+                self.outcomes[victim.uid].moved_from = where
+            self.outcomes[victim.uid].preemptor = asker.key
+        self.apply(EvictionEnded(asker.uid))
 
     def _bind(self, uid: str, node: str) -> None:
         self._touch(uid)
         outcome = self.outcomes[uid]
         outcome.status, outcome.node, outcome.reason = "scheduled", node, None
+        if outcome.moved_from:
+            outcome.reason = f"moved from node {outcome.moved_from} for {outcome.preemptor}"
+        for key in self._owed.pop(uid, ()):
+            self.store(budgets.after_recovery(self.all(api.PodDisruptionBudget)[key]))
         self._moved(outcome)
         if self._timed:
             # Over time it matters when a pod started: the newest victims go first, and gangs time out.
@@ -318,6 +353,8 @@ class Simulation:
             self.apply(Updated(api.Pod(pod.metadata, replace(pod.spec, node_name=node), status)))
 
     def _evict(self, victim: Pod, reason: str) -> None:
-        for budget in self.cluster.budgets.spent_by(victim):
+        drawn = self.cluster.budgets.spent_by(victim)
+        self._owed[victim.uid] = [budget.key for budget in drawn if budget.allowed]
+        for budget in drawn:
             self.store(budgets.after_disruption(self.all(api.PodDisruptionBudget)[budget.key]))
         self.end(victim.uid, "preempted", reason)

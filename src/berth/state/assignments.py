@@ -36,6 +36,8 @@ class Hold:
     until: float = math.inf
     #: It was read from a pod's status, which names a node and nothing else.
     restored: bool = False
+    #: Those pods are being moved, and it keeps room for their replacements too.
+    is_move: bool = False
     #: For a reservation: when those pods will have left, if their limits or estimates say so.
     start: float = math.inf
 

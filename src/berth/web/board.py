@@ -83,7 +83,7 @@ def _gangs(simulation: Simulation) -> list[_Gang]:
     for gang in simulation.view.gangs():
         members = sorted(filter(None, map(simulation.outcomes.get, gang.members)), key=lambda e: bool(e.node))
         placed = sum(bool(each.node) for each in members)
-        minimum = gang.spec.minimum + sum(role.minimum for role in gang.spec.roles) if gang.spec else None
+        minimum = gang.spec.size if gang.spec else None
         if members:
             gangs.append(_Gang(gang.key, placed, len(members) - placed, minimum, members[0].pod.key))
     return sorted(gangs, key=lambda each: (not each.waiting, each.key))

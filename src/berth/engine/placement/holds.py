@@ -26,7 +26,15 @@ def is_rival(cluster: Cluster, pod: Pod, room: HeldRoom) -> bool:
         return False
     if room.pod.shape.priority >= min(pod.shape.priority, cluster.acting_priority):
         return True
-    if cluster.quota is None or not room.is_nomination:
+    if not room.is_nomination:
+        return False
+    own = cluster.holds.get(pod.uid)
+    # With its own room on the way, it would only make another's evictions vain. kube-scheduler does that, so
+    # it is left as it is between the only pods that kube-scheduler knows: lone ones that have preempted.
+    spared = room.pod.shape.gang or room.hold.is_move or cluster.quota
+    if spared and own and own.is_nomination and cluster.any_leaving(own.hold.awaited):
+        return True
+    if cluster.quota is None:
         return False
     # Room that one queue has taken back is safe from all other queues, or its victims would return to it.
     leaves = {cluster.quota.leaf_of(pod), cluster.quota.leaf_of(room.pod)}
@@ -56,13 +64,21 @@ def awaits_victims(cluster: Cluster, unit: Unit, usable: Ints | None = None) -> 
     hosts = {room.host for room in rooms}
     if not hosts or not all(host.node and (usable is None or host.row in usable) for host in hosts):
         return False
-    if any(cluster.any_leaving(hold.awaited) for hold in {room.hold for room in rooms}):
+    awaited = {uid for hold in {room.hold for room in rooms} for uid in hold.awaited}
+    if cluster.any_leaving(awaited):
+        return True
+    # A victim's devices come free some time after it has gone.
+    lingering = any(cluster.devices.still_reserved_for(uid) for uid in awaited if uid not in cluster.placed)
+    if lingering and any(uses_claims(cluster, room.pod) for room in rooms):
         return True
     # After a restart, the victims are known only by their conditions.
     pod = rooms[0].pod
     below = math.inf if cluster.quota and cluster.quota.leaf_of(pod) else pod.shape.priority
     leaving = (p for host in hosts for p in host.pods.values() if p.preempted or p.uid in cluster.evicting)
-    return any(each.shape.priority < below for each in leaving)
+    moved = (p for host in hosts for p in host.pods.values() if p.movable and p.terminating)
+    return any(each.shape.priority < below for each in leaving) or any(
+        each.shape.priority <= below for each in moved
+    )
 
 
 def rival_holds(

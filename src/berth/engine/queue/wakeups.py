@@ -5,6 +5,7 @@ import math
 from berth.engine.actions import Report
 from berth.engine.placement.holds import awaits_victims
 from berth.engine.placement.planner import EXTENDERS
+from berth.engine.queue.move_retries import MoveRetries
 from berth.engine.queue.pending import Pending
 from berth.engine.queue.probes import Probes
 from berth.engine.queue.queued_unit import QueuedUnit, SubQueue
@@ -49,6 +50,7 @@ class Wakeups:
         timing: Timing,
     ) -> None:
         self.probes = probes
+        self.moves = MoveRetries(cluster, pending, probes)
         #: Pods that the sweep found a place for. Each one shows a missing hint.
         self.rescued = 0
         self.next_sweep = 0.0
@@ -63,6 +65,8 @@ class Wakeups:
     def tend(self, now: float) -> list[Report]:
         if self._cluster.events:
             self._review(now)
+        if self._cluster.movable_rows and now >= self.moves.due:
+            self.moves.wake(now)
         if now >= self.next_sweep:
             self.sweep(now)
         return self._follow_usage(now) if self._cluster.quota else []
@@ -115,12 +119,14 @@ class Wakeups:
         cluster, unschedulable = self._cluster, self._unschedulable
         events, cluster.events, self._events_at = cluster.events, ClusterEvents(), now
         self._pending.reclaims.changes += 1
+        self.moves.changes += 1
         self._pending.reservations.cluster_changed(now)
         if not (unschedulable.classes and (events.rows or events.objects or unschedulable.follows_pods)):
             return
         cause = _cause(events)
         for row in set().union(*events.rows.values()) if cluster.holds else ():
-            for uid in list(cluster.nodes.hosts[row].held):
+            # Room may also be held for a moved pod's replacement, which does not exist yet.
+            for uid in [each for each in cluster.nodes.hosts[row].held if each in self._pending.pods]:
                 self.reconsider_nominee(self._pending.pods[uid], now, cause)
         for entry in list(self._pending.awaiting_victims) if events.rows else ():
             # If it still waits once its victims have gone, it must choose again or let go.
