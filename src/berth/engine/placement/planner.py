@@ -4,7 +4,7 @@ Rules that read one node at a time are run over whole columns once, and then onl
 have changed. Shapes with equal local rules share those results.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from random import Random
 
@@ -15,6 +15,7 @@ from berth.framework.plugin import WAITING_FOR_CLAIM, Filter, Packer, Reads, Rea
 from berth.framework.profile import Profile
 from berth.model.claims import NO_CLAIMS
 from berth.model.devices import ResourceClaim
+from berth.model.pod import Pod
 from berth.model.resources import Amounts
 from berth.model.shape import Shape
 from berth.model.storage import PersistentVolumeClaim
@@ -155,10 +156,16 @@ class Planner:
         self.profiles = profiles
         #: During one attempt, the further rules that extenders' answers make for some shapes.
         self.advised: Mapping[Shape, tuple[Filter, Scorer]] = {}
+        #: Adds the rules that depend on more than a pod's shape.
+        self.amend: Callable[[Pod, Plan], Plan] | None = None
         self._revision = cluster.revision
         self._plans: Cache[Shape, Plan] = Cache(_KEPT_PLANS)
         self._results: Cache[_Key, LocalResults] = Cache(_KEPT_RESULTS)
         self._fixed: Cache[_LocalRules, _Fixed] = Cache(_KEPT_RESULTS)
+
+    def for_pod(self, pod: Pod) -> Plan:
+        """Its shape's plan, with the rules of its queue. It holds while the pod's claims stay as they are."""
+        return self.amend(pod, self.plan(pod.shape)) if self.amend else self.plan(pod.shape)
 
     def plan(self, pod: Shape) -> Plan:
         plan = self._own_plan(pod)
