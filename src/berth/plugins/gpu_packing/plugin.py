@@ -46,7 +46,7 @@ class GpuPacking(Plugin):
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._fleet = Fleet(cluster)
+        self.fleet = Fleet(cluster)
         self._mix = Mix()
         self._valuation: Valuation | None = None
 
@@ -65,7 +65,7 @@ class GpuPacking(Plugin):
             return GpuUsage(0, 0, 0)
         valuation, table = self.valuation(), self._cluster.nodes
         rows = (table.present & ~table.cordoned).nonzero()[0] if rows is None else rows
-        holdings = self._fleet.holdings(rows)
+        holdings = self.fleet.holdings(rows)
         columns = holdings.times, valuation.choices.idle(holdings), valuation.stranded(rows)
         return GpuUsage(*[round(float(each.sum()), 3) for each in columns])
 
@@ -78,18 +78,18 @@ class GpuPacking(Plugin):
         return _Sparing(self, size, _UNDER_PREFERENCES if prefers else _OVER_DEFAULTS)
 
     def has_gpus(self) -> bool:
-        self._fleet.refresh()
-        return self._fleet.total > 0
+        self.fleet.refresh()
+        return self.fleet.total > 0
 
     def valuation(self) -> Valuation:
         mix, current = self._mix.summary(self._measure), self._valuation
-        self._fleet.refresh()
-        if current is None or current.mix is not mix or current.edition != self._fleet.edition:
+        self.fleet.refresh()
+        if current is None or current.mix is not mix or current.edition != self.fleet.edition:
             # Selectors that only other pods have may have been forgotten.
             for want in dict.fromkeys(kind.ask.want for kind in mix):
-                self._fleet.knows(want)
-            self._fleet.refresh()
-            current = self._valuation = Valuation(self._fleet, mix)
+                self.fleet.knows(want)
+            self.fleet.refresh()
+            current = self._valuation = Valuation(self.fleet, mix)
         return current
 
     def _measure(self, pod: Shape) -> Size | None:
@@ -102,7 +102,7 @@ class GpuPacking(Plugin):
     def _size(self, pod: Shape, claims: list[ResourceClaim]) -> Size:
         """Without the requests for other devices than GPUs."""
         size = size_of(pod, self._cluster, claims)
-        known = {ask for request in size.requests for ask in request if self._fleet.knows(ask.want)}
+        known = {ask for request in size.requests for ask in request if self.fleet.knows(ask.want)}
         requests = [each for each in size.requests if not known.isdisjoint(each)]
         return msgspec.structs.replace(size, requests=tuple(requests))
 

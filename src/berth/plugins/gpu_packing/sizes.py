@@ -63,10 +63,13 @@ def _asks_in(claim: DeviceClaim, cluster: Cluster) -> Iterator[tuple[Ask, ...]]:
                 yield tuple(asks)
 
 
+def want_of_class(name: str, cluster: Cluster) -> Want:
+    return Want(option=_bare(option_of("", ExactRequest(device_class_name=name), cluster)))
+
+
 def _served_by(resource: str, cluster: Cluster) -> Option | None:
-    if not (class_name := cluster.devices.class_for.get(resource)):
-        return None
-    return _bare(option_of("", ExactRequest(device_class_name=class_name), cluster))
+    class_name = cluster.devices.class_for.get(resource)
+    return want_of_class(class_name, cluster).option if class_name else None
 
 
 def _bare(option: Option) -> Option:
