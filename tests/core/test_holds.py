@@ -3,6 +3,8 @@
 import pytest
 
 from berth.engine.actions import Prepare
+from berth.engine.changes import EvictionEnded
+from berth.model.gangs import TOPOLOGY_REQUIRED
 from tests.support import claims as c
 from tests.support import objects as o
 from tests.support import queues as q
@@ -166,3 +168,59 @@ def test_nobody_is_evicted_from_a_node_where_a_selector_fails(labels):
     sound = c.resource_slice("b", [c.device("d", absent=1)])
     core.add(o.node("b"), sound, o.pod("dearer", "4", nodeName="b", priority=1))
     assert core.wait(2) == ["dearer"]
+
+
+def terminate(core, preemptor, *victims):
+    core.apply(EvictionEnded(preemptor))
+    for name in victims:
+        core.edit("Pod", name, metadata={"deletionTimestamp": "2026-01-01T00:00:00Z"}, status=PREEMPTED)
+
+
+def test_a_lone_nominee_leaves_a_weaker_gang_the_room_that_it_evicted_for():
+    pods = [o.pod("x", "4", nodeName="a"), o.pod("y", "4", nodeName="b", priority=1)]
+    core = Core(o.node("a"), o.node("b"), *pods, o.pod("strong", "4", priority=3))
+    core.add(*o.gang("g", 2, "2", priority=2))
+    assert core.evictions() == {"strong": ["x"], "g-0": ["y"]}
+    terminate(core, "strong", "x")
+    core.finish_eviction("g-0", "y")
+    assert core.bindings() == {"g-0": "b", "g-1": "b"}
+
+
+def test_a_gangs_minimum_does_not_start_in_a_domain_that_strands_its_other_nominees():
+    nodes = [o.node("a", labels={"rack": "r0"}), o.node("b", "2", labels={"rack": "r1"})]
+    pods = [o.pod("low", "4", nodeName="a"), o.pod("ending", "2", nodeName="b", priority=5)]
+    group = o.pod_group("g", 1, {TOPOLOGY_REQUIRED: "rack"})
+    core = Core(*nodes, *pods, group, *o.members("g", 2, "2", priority=1))
+    assert list(core.evictions().values()) == [["low"]]
+    terminate(core, "g-0", "low")
+    core.delete("Pod", "ending")
+    assert core.bindings() == {}
+    assert "waits for the room that it evicted for" in core.messages["g-0"]
+    core.delete("Pod", "low")
+    assert core.bindings() == {"g-0": "a", "g-1": "a"}
+
+
+def test_a_member_does_not_take_the_only_room_that_another_can_use():
+    pods = [*[o.pod(name, "2", nodeName="a") for name in "xy"], o.pod("z", "2", nodeName="b", priority=-1)]
+    roaming = o.member("g", "roaming", "2", priority=1)
+    pinned = o.member("g", "pinned", "4", priority=1, nodeSelector={o.HOST: "a"})
+    core = Core(o.node("a"), o.node("b", "2"), *pods, o.pod_group("g", 1), roaming, pinned)
+    assert core.evictions() == {"roaming": ["x", "y", "z"]}
+    for victim in "xyz":
+        core.finish_eviction("roaming", victim)
+        core.settle()
+    assert core.bound() == {"pinned": "a", "roaming": "b"}
+
+
+@pytest.mark.parametrize(("cpu", "is_full"), [("4", True), ("3", True), ("2", False)])
+def test_a_probe_that_is_skipped_for_a_node_full_of_nominees_would_have_found_nothing(
+    cpu, is_full, monkeypatch
+):
+    core = Core(o.node("a"), o.pod("low", "4", nodeName="a"), o.pod("nominee", cpu, priority=1))
+    core.run()
+    (alike,) = core.pending.unschedulable.classes.values()
+    probes, rows = core.scheduler._wakeups.probes, {core.cluster.placed["low"].row}
+    core.delete("Pod", "low")
+    assert probes._stay_full(alike, rows, core.view.plan(alike.first.pod).takes) == is_full
+    monkeypatch.setattr(probes, "_stay_full", lambda *_: False)
+    assert (probes.of_class(alike, rows) is not None) == is_full

@@ -22,11 +22,10 @@ class Nominations:
         cluster: Cluster,
         pending: Pending,
         wakeups: Wakeups,
-        cancel_binding: Callable[[Pod, Pod, float], bool] = lambda *_: False,
-        preemptor: Preemptor | None = None,
+        cancel_binding: Callable[[Pod, Pod, float], bool],
+        preemptor: Preemptor,
     ) -> None:
         """`cancel_binding` is given a victim and its preemptor, and says whether that spares it deletion."""
-        preemptor = preemptor or wakeups.probes._preemptor
         self.replacements = preemptor.replacements
         self.protection = preemptor.protection
         self._cancel_binding = cancel_binding
@@ -54,6 +53,7 @@ class Nominations:
     def nominate(self, plan: PreemptionPlan, now: float) -> list[Action]:
         cluster, actions = self._cluster, list[Action]()
         hold = Hold(Purpose.NOMINATION, {pod.uid for pod in (*plan.victims, *plan.leaving)})
+        hold.is_move = bool(plan.replacements)
         weakest = min((each.pod for each in plan.assignments), key=lambda pod: pod.shape.priority)
         for each in plan.assignments:
             for room in [cluster.holds[uid] for uid in each.host.held] if plan.victims else ():

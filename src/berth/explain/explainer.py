@@ -104,6 +104,7 @@ class Explainer:
     def _is_waiting(self, outcome: Outcome) -> bool:
         """In a cluster a pod waits until it is bound there, whatever it gets here."""
         unbound = outcome.status == "scheduled" and (self.is_live or _said(outcome.pod) is not None)
+        unbound = unbound and not outcome.moved_from
         return unbound or outcome.status == "waiting"
 
     def _likeness(self, outcome: Outcome) -> Hashable:
@@ -119,7 +120,8 @@ class Explainer:
         said, name = _said(outcome.pod), outcome.pod.spec.scheduler_name or DEFAULT_SCHEDULER
         fits = f"it fits {outcome.node}"
         if victims := self._victims.get(outcome.pod.key):
-            fits += f" once {listed(victims)} has been preempted"
+            fate = "moved" if self.simulation.outcomes[victims[0]].moved_from else "preempted"
+            fits += f" once {listed(victims)} has been {fate}"
         if cause := self._preparing.get(outcome.pod.key):
             return cause
         if said is None:

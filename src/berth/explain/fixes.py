@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 from berth.dialects.membership import gang_of
+from berth.explain import moves
 from berth.explain.case import Cause, Ladder, Option, Suggestion
 from berth.explain.diagnosis import Doctor
 from berth.explain.gangs import waiting_members
 from berth.explain.results import Fix
-from berth.simulate.simulation import Journal, Simulation
+from berth.simulate.simulation import Journal, Outcome, Simulation
 
 _MAX_FIXES, _MAX_OPTIONS, _MAX_PARTS = 4, 10, 5
 #: How many decisions and stored objects one search may cost, so that it ends in seconds.
@@ -37,7 +38,9 @@ class Search:
     def fixes(self, cause: Cause) -> list[Fix]:
         """Those that evict nobody first, and then those of the fewest parts."""
         found: dict[frozenset[str], Fix] = {}
-        for option in islice(cause.options, _MAX_OPTIONS):
+        for option in islice(
+            chain(moves.suggestions(self._simulation, self._uid), cause.options), _MAX_OPTIONS
+        ):
             if len(found) < _MAX_FIXES and (trial := self._follow(option, cause)):
                 assert isinstance(trial.result, Fix)
                 gist = frozenset(each.gist or each.text for each in trial.parts)
@@ -120,8 +123,8 @@ class Search:
         simulation.requeue([*[pod.key for pod in members if pod.key != self._uid], self._uid])
 
     def _fix(self, parts: Sequence[Suggestion], node: str, journal: Journal) -> Fix:
-        moves = {
-            uid: (before.status, self._simulation.outcomes[uid].status)
+        changes = {
+            uid: (before, self._simulation.outcomes[uid])
             for uid, before in journal.pods.items()
             if before and uid != self._uid
         }
@@ -129,10 +132,16 @@ class Search:
         return Fix(
             text=f"{text[0].upper()}{text[1:]}.",
             node=node,
-            evicts=sorted(uid for uid, (was, now) in moves.items() if now == "preempted" != was),
-            also_starts=sum(each == ("waiting", "scheduled") for each in moves.values()),
+            evicts=sorted(uid for uid, (was, now) in changes.items() if _is_evicted(was, now)),
+            also_starts=sum(
+                (was.status, now.status) == ("waiting", "scheduled") for was, now in changes.values()
+            ),
             edits=[edit.as_object() for part in parts for edit in part.edits],
         )
+
+
+def _is_evicted(was: Outcome, now: Outcome) -> bool:
+    return now.status == "preempted" != was.status or now.moved_from not in ("", was.moved_from)
 
 
 def _nodes_added(fix: Fix) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from berth.explain.case import Case, Ladder, Option, Suggestion
 from berth.explain.edits import Operation
+from berth.model.words import duration, listed
 from berth.quota.reclaim import Reclaim
 from berth.simulate.admission import NODE_CRITICAL
 from berth.simulate.objects import PriorityClass
@@ -22,6 +23,8 @@ def why_not(case: Case, resolvable: Mask, reclaim: Reclaim | None) -> str:
         return "Its preemptionPolicy is Never."
     if ledger and ledger.leaf_of(case.pod) and not ledger.tree.config.preemption:
         return "Preemption is turned off for the queues."
+    if young := _too_young(case, resolvable, equals_too=reclaim is not None):
+        return young
     if reclaim:
         return reclaim.sentence
     if lowest.min() >= shape.priority:
@@ -30,6 +33,19 @@ def why_not(case: Case, resolvable: Mask, reclaim: Reclaim | None) -> str:
         return "The pods that the rules of the queues let it evict would not make enough room."
     whom = "its gang" if shape.gang else "it"
     return f"To evict every pod of a priority below {shape.priority} would still not make room for {whom}."
+
+
+def _too_young(case: Case, resolvable: Mask, equals_too: bool) -> str:
+    """Of the pods that it might otherwise evict, those that have not had their minimum runtime."""
+    shape, view, hosts = case.pod.shape, case.simulation.view, case.cluster.nodes.hosts
+    pods = (pod for row in resolvable.nonzero()[0].tolist() for pod in hosts[row].pods.values())
+    weaker = (pod for pod in pods if pod.shape.priority < shape.priority + equals_too)
+    young = sorted((left, pod.key) for pod in weaker if (left := view.protected_for(pod)) > 0)
+    if shape.is_essential or not young:
+        return ""
+    names, soonest = listed(key for _, key in young), duration(young[0][0])
+    first = "" if len(young) == 1 else ", the first of them"
+    return f"--min-runtime protects {names}{first} for another {soonest}."
 
 
 def promotions(case: Case, resolvable: Mask, classes: Sequence[PriorityClass]) -> list[Option]:

@@ -49,14 +49,8 @@ _NOT_FREEING = nullcontext(False)
 
 class Preemptor:
     def __init__(
-        self,
-        cluster: Cluster,
-        reclaimer: Reclaimer,
-        random: Random,
-        policy: Policy = Policy(),
-        ledger: Ledger | None = None,
+        self, cluster: Cluster, reclaimer: Reclaimer, random: Random, policy: Policy, ledger: Ledger
     ) -> None:
-        ledger = ledger or Ledger(())
         self.replacements = Replacements(cluster, ledger)
         self.protection = Protection(cluster, policy.min_runtime)
         self.mover = Mover(cluster, ledger, self.protection, policy.moves)
