@@ -17,6 +17,7 @@ from berth.model.resources import Amounts
 from berth.simulate.loading import Loader
 from berth.simulate.manifests import Manifest, Manifests
 from berth.simulate.simulation import Outcome, Setup, Simulation
+from berth.simulate.simulation import unscheduled as unscheduled
 from berth.simulate.times import ARRIVES_AFTER, RUNS_FOR, seconds
 from berth.state.cluster import Cluster
 
@@ -96,7 +97,7 @@ class Replay:
         """Retries after an error are left out: they would come every ten seconds, and fail alike."""
         timers = self.simulation.scheduler.timers()
         reservation = timers.reservation if self._idle_instants < _MAX_IDLE_INSTANTS else math.inf
-        timer = min(timers.gangs, timers.reclaim, reservation)
+        timer = min(timers.gangs, timers.reclaim, timers.moves, timers.expiry, reservation)
         due = min(timer - self._began, self._events[0][0] if self._events else math.inf)
         if _MAX_HOURS * 3600 < due < math.inf:
             raise InputError(f"the replay runs past the limit of {_MAX_HOURS}h")
@@ -176,12 +177,6 @@ class Replay:
 
     def _count_devices(self) -> None:
         self.devices_taken.append((self._elapsed, len(self.simulation.cluster.devices.taken)))
-
-
-def unscheduled(pod: api.Pod) -> api.Pod:
-    """As its controller would make it again, with the claims that it has."""
-    status = api.PodStatus(resource_claim_statuses=pod.status.resource_claim_statuses)
-    return api.Pod(pod.metadata, replace(pod.spec, node_name=""), status)
 
 
 def comes_back(pod: api.Pod) -> bool:
