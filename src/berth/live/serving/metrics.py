@@ -127,6 +127,12 @@ class Metrics(Collector):
         yield CounterMetricFamily(
             "berth_backfilled_pods", "Pods that were let into reserved room.", counters.backfilled_pods
         )
+        gpus = self._view.gpu_usage()
+        yield GaugeMetricFamily("berth_gpus", "GPUs on nodes that are not cordoned.", gpus.total)
+        yield GaugeMetricFamily("berth_idle_gpus", "Those of them that no pod has.", gpus.idle)
+        yield GaugeMetricFamily(
+            "berth_stranded_gpus", "Idle GPUs that no usual pod could use.", gpus.stranded
+        )
 
     def _histogram(
         self, name: str, about: str, first: float, count: int, *labels: str
