@@ -1,7 +1,7 @@
 """What a pod is given, and what is held for it until it can be."""
 
 import math
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -40,6 +40,8 @@ class Hold:
     is_move: bool = False
     #: For a reservation: when those pods will have left, if their limits or estimates say so.
     start: float = math.inf
+    #: For a reservation in a queue: whether waiting pods have a guarantee that goes before it.
+    yields_to: Callable[[Sequence[Pod]], bool] | None = None
 
 
 @dataclass(slots=True, eq=False)

@@ -125,11 +125,16 @@ def uses_claims(cluster: Cluster, pod: Pod) -> bool:
 
 
 def honouring_holds(cluster: Cluster, unit: Unit, may_backfill: bool = True) -> AbstractContextManager[None]:
-    """Meanwhile, rules see the holds as this unit must. One that ends in time sees no reservation."""
+    """Meanwhile, rules see the holds as this unit must.
+
+    One that ends in time sees no reservation, nor does one whose guarantee the holder would borrow.
+    """
     timeline = cluster.timeline
     if timeline.reservation is None:
         return _honouring_claims(cluster, unit)
-    return _beside_reservation(cluster, unit, may_backfill and timeline.ends_in_time(unit.expected_stay))
+    yields_to = timeline.reservation.yields_to
+    in_time = may_backfill and timeline.ends_in_time(unit.expected_stay)
+    return _beside_reservation(cluster, unit, in_time or bool(yields_to and yields_to(unit.pods)))
 
 
 @contextmanager
