@@ -26,10 +26,17 @@ def _placed(cluster):
     return [host.pods[uid] for uid, host in cluster.placed.items()]
 
 
+def _stand_ins(core):
+    """For the replacements of moved pods."""
+    return core.scheduler._nominations.replacements.awaited.keys()
+
+
 def _nodes(core):
     cluster, table = core.cluster, core.cluster.nodes
     hosts = list(table.by_name.values())
     assert cluster.placed == {uid: host for host in hosts for uid in host.pods}
+    movable = dict(zip(cluster.movable_rows.rows.tolist(), cluster.movable_rows.counts.tolist(), strict=True))
+    assert movable == Counter(host.row for host in hosts for pod in host.pods.values() if pod.movable)
     assert cluster.evicting <= cluster.placed.keys()
     assert set(np.flatnonzero(table.present)) == {host.row for host in hosts if host.node}
     for host in hosts:
@@ -56,7 +63,7 @@ def _holds(core):
     cluster, holds = core.cluster, core.cluster.holds
     on_nodes = {uid: host for host in cluster.nodes.by_name.values() for uid in host.held}
     assert {uid: room.host for uid, room in holds.items()} == on_nodes
-    assert holds.keys() <= core.pending.pods.keys() - cluster.placed.keys()
+    assert holds.keys() <= (core.pending.pods.keys() | _stand_ins(core)) - cluster.placed.keys()
     tally = dict(zip(cluster.held_rows.rows.tolist(), cluster.held_rows.counts.tolist(), strict=True))
     assert tally == Counter(room.host.row for room in holds.values())
     assert cluster.holds_with_claims == {
@@ -101,7 +108,7 @@ def _quota(core):
     cluster, ledger = core.cluster, core.ledger
     if ledger is None:
         return
-    assert ledger.application_of.keys() <= cluster.placed.keys() | core.pending.pods.keys()
+    assert ledger.application_of.keys() <= cluster.placed.keys() | core.pending.pods.keys() | _stand_ins(core)
     placed, held = _placed(cluster), [room.pod for room in cluster.holds.values() if room.is_nomination]
     leaving = [pod for pod in placed if cluster.any_leaving([pod.uid])]
 
