@@ -18,6 +18,7 @@ from berth.model.gangs import GangDefinition, GangSpec, TaskGroupSpec
 from berth.model.pod import Pod
 from berth.model.resources import Amounts
 from berth.plugins.gpu_packing.plugin import GpuPacking
+from berth.plugins.gpu_packing.usage import GpuMeter
 from berth.quota.accounts import Application
 from berth.quota.ledger import Ledger
 from berth.quota.reclaim import Reclaim
@@ -84,8 +85,8 @@ class View:
         self.profiles: Mapping[str, Profile] = cycle.evaluator.planner.profiles
         #: None without quota queues.
         self.ledger = ledger
-        #: Total, idle and stranded GPUs, of all nodes or of some rows. With or without packing.
-        self.gpu_usage = packing.usage
+        meter = GpuMeter(cycle.cluster, packing)
+        self.gpu_usage, self.gpu_usage_by_node, self.gpus_of = meter.usage, meter.usage_by_node, meter.gpus_of
         self._cycle = cycle
         self._wakeups = wakeups
 
@@ -165,7 +166,7 @@ class View:
         if unit is None:
             return {}
         with honouring_holds(self.cluster, unit), suppress(PluginError):
-            plan = mover.plan(Attempt(self._cycle.evaluator, unit), annotated_only=False)
+            plan = mover.suppose(Attempt(self._cycle.evaluator, unit))
             return {pod: room.host.name for pod, room in plan.replacements.items()} if plan else {}
         return {}
 
