@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -32,15 +31,6 @@ _NEGLIGIBLE_LOSS = 0.005
 _OVER_DEFAULTS, _UNDER_PREFERENCES = 1000, 190
 
 
-class GpuUsage(NamedTuple):
-    """In GPUs."""
-
-    total: float
-    idle: float
-    #: Idle, but too small a piece or short of CPU or memory for every pod in the mix.
-    stranded: float
-
-
 class GpuPacking(Plugin):
     """One for each cluster, since it learns from that cluster's pods."""
 
@@ -58,16 +48,6 @@ class GpuPacking(Plugin):
         shape = pod.shape
         if (shape.container_asks or shape.claims.devices) and not shape.belongs_to_node:
             self._mix.note(pod.uid, shape)
-
-    def usage(self, rows: Ints | None = None) -> GpuUsage:
-        """Of some nodes; by default, of all that are not cordoned."""
-        if not self.has_gpus():
-            return GpuUsage(0, 0, 0)
-        valuation, table = self.valuation(), self._cluster.nodes
-        rows = (table.present & ~table.cordoned).nonzero()[0] if rows is None else rows
-        holdings = self.fleet.holdings(rows)
-        columns = holdings.times, valuation.choices.idle(holdings), valuation.stranded(rows)
-        return GpuUsage(*[round(float(each.sum()), 3) for each in columns])
 
     def scorer(self, pod: Shape, cluster: Cluster) -> Scorer:
         claims = [claim for claim in self._claims(pod) if claim and not cluster.devices.allocation(claim)]
