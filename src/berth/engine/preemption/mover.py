@@ -38,9 +38,7 @@ class Mover:
             return math.inf
         return max(self._next_move, self._work_paid_at - BURST_SECONDS)
 
-    def plan(self, attempt: Attempt, annotated_only: bool = True) -> PreemptionPlan | None:
-        if not annotated_only:
-            return self.suppose(attempt)
+    def plan(self, attempt: Attempt) -> PreemptionPlan | None:
         cluster, now = self._cluster, self._cluster.timeline.now
         if now < self.ready_at:
             self.put_off += 1
