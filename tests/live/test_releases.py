@@ -16,6 +16,7 @@ from berth.live.client.kubeconfig import find_target
 from berth.live.client.requests import Client, RateLimit
 from berth.model.base import ApiObject
 from berth.model.kinds import Kind
+from tests.support import claims as c
 from tests.support import objects as o
 from tests.support.live import address, eventually
 
@@ -72,6 +73,19 @@ def test_a_server_that_hides_its_version_is_served_all_the_same(api, proxy):
     berth = api.berth(kubeconfig=api.plane.kubeconfig(server=proxy.url))
     eventually(api.bound)
     assert berth.logged("Cannot read the server's version")
+
+
+def test_a_pod_that_waits_for_its_volume_shows_its_node_until_it_is_preempted(api):
+    waiting = c.mounting("p", "data", cpu="3")
+    api.create(
+        o.priority_class("urgent", 9), o.node("n"), c.storage_class("s"), c.volume_claim("data", "s"), waiting
+    )
+    api.berth("--emulated-version=1.36")
+    eventually(lambda: api.get(waiting)["status"].get("nominatedNodeName") == "n")
+    api.create(o.pod("urgent", "3", priorityClassName="urgent"))
+    eventually(lambda: api.bound() == {"urgent": "n"})
+    eventually(lambda: "nominatedNodeName" not in api.get(waiting)["status"])
+    assert "deletionTimestamp" not in api.get(waiting)["metadata"]
 
 
 def test_a_kind_is_followed_in_the_best_version_that_is_served_as_versions_come_and_go(api, monkeypatch):
