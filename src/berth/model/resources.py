@@ -70,10 +70,12 @@ def shown(resource: str, amount: int) -> str:
 def roughly(resource: str, amount: float) -> str:
     """Short enough to read at a glance."""
     exact = shown(resource, round(amount))
-    if len(exact) <= 6 or not (is_in_bytes(resource) or resource == CPU):
+    if resource == CPU and amount >= 1000:
+        return f"{amount / 1000:,.{2 if amount < 10_000 else 1}f}".rstrip("0").rstrip(".")
+    if not is_in_bytes(resource):
+        return f"{round(amount):,}" if exact.isdecimal() else exact
+    if len(exact) <= 6:
         return exact
-    if resource == CPU:
-        return f"{amount / 1000:,.1f}"
     size, suffix = max(
         [each for each in _BYTE_UNITS if each[1].endswith("i") and each[0] <= amount], default=(1, "")
     )
