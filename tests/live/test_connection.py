@@ -117,7 +117,7 @@ def test_run_and_ui_outlast_an_expired_credential_and_a_restart_of_the_server(ap
             api.create(o.pod(name), o.pod(f"{name}-too-large", "99"))
             eventually(lambda: name in api.bound(), 60)
             eventually(
-                lambda: f"{name}-too-large".encode() in opener.open(f"{url.rstrip('/')}/board").read(),
+                lambda: f"{name}-too-large".encode() in opener.open(f"{url.rstrip('/')}/waiting").read(),
                 60,
                 0.2,
             )
