@@ -167,7 +167,7 @@ def test_names_cannot_drive_the_terminal(explain):
 
 
 def test_a_search_that_runs_into_its_limit_says_so_and_offers_only_what_it_tried(monkeypatch):
-    monkeypatch.setattr(fixes, "MAX_WORK", 2000)
+    monkeypatch.setattr(fixes, "MAX_WORK", 200)
     found = explainer([o.node("n"), *[o.pod(f"p{n}", "4") for n in range(300)]]).explain("default/p299")
     assert found.cut_short
     assert all(each.edits[0]["count"] >= 299 for each in found.fixes)

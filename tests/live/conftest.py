@@ -5,6 +5,7 @@ import pytest
 from berth.sandbox.plane import ControlPlane
 from tests.support import objects as o
 from tests.support.authority import Authority
+from tests.support.browser import Tab, chromium
 from tests.support.generate import NAMESPACES
 from tests.support.live import SCHEDULER_USER, Api
 from tests.support.proxy import Proxy
@@ -33,6 +34,19 @@ def api(plane):
         log = scheduler.log.read_text()
         print(log[-3000:])
         assert "Traceback" not in log
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def tab(browser):
+    opened = Tab(browser)
+    yield opened
+    opened.page.context.close()
 
 
 @pytest.fixture

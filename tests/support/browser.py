@@ -6,10 +6,14 @@ import re
 import shutil
 import sys
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from berth.sandbox.plane import Child
 from tests.support.live import eventually
+
+MARKUP = "<img src=x onerror=alert(1)>\"'</svg><script>alert(2)</script>"
+
+expect.set_options(timeout=45_000)
 
 
 @contextlib.contextmanager
@@ -22,11 +26,18 @@ def chromium():
 
 class Tab:
     def __init__(self, browser):
-        self.page = browser.new_page(viewport={"width": 1400, "height": 900})
+        self.page = browser.new_context(viewport={"width": 1400, "height": 900}).new_page()
         self.faults, self.requests = [], []
         self.page.on("console", lambda message: self.faults.append(message.text))
         self.page.on("pageerror", self.faults.append)
         self.page.on("request", lambda request: self.requests.append(request.url))
+
+
+def cells(page, table):
+    """By the first cell of each row, its cells by their headings."""
+    read = "table => [...table.rows].map(row => [...row.cells].map(cell => cell.innerText.trim()))"
+    headings, *rows = page.locator(table).evaluate(read)
+    return {row[0]: dict(zip(headings, row, strict=True)) for row in rows}
 
 
 class Dashboard(Child):
@@ -35,7 +46,10 @@ class Dashboard(Child):
 
     @property
     def url(self):
-        eventually(lambda: "http://" in self.log.read_text() or self.process.poll() is not None)
+        return self.await_url(120)
+
+    def await_url(self, seconds):
+        eventually(lambda: "http://" in self.log.read_text() or self.process.poll() is not None, seconds)
         found = re.search(r"Serving (\S+)", self.log.read_text())
         assert found, self.log.read_text()
         return found[1]

@@ -1,7 +1,8 @@
 """Serve a read-only dashboard on this machine.
 
-Shows the nodes, the queues, the gangs, and the waiting pods by cause, each with
-its explanation. It follows a live cluster, or with -f manifests as you edit them.
+Shows the GPUs, nodes, queues and gangs, and the waiting work in order, each pod
+with its explanation. It follows a live cluster, or with -f manifests as you
+edit them.
 
 examples:
   berth ui
@@ -14,16 +15,17 @@ import asyncio
 import contextlib
 import signal
 from collections.abc import Callable, Hashable
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from berth.cli import inputs
-from berth.explain.explainer import Explainer
 from berth.model.base import InputError
 from berth.simulate.manifests import Manifests, files_at
+from berth.simulate.simulation import Setup
 
 if TYPE_CHECKING:
-    from berth.web.dashboard import Source
+    from berth.web.dashboard.server import Source
 
 _PORT = 8237
 
@@ -48,52 +50,63 @@ def execute(args: argparse.Namespace) -> int:
 
 
 async def _serve(source: "Source", port: int) -> None:
-    from berth.web.dashboard import Dashboard
+    from berth.web.dashboard.server import Dashboard
 
     await Dashboard(source).serve(port, lambda url: print(f"Serving {url} until Ctrl-C.", flush=True))
 
 
 def _files(args: argparse.Namespace) -> "Source":
-    from berth.web.dashboard import Source
+    from berth.web.dashboard.server import Source
 
     piped = list(inputs.documents_in(["-"])) if "-" in args.filename else []
     paths = [each for each in args.filename if each != "-"]
 
-    def version() -> Hashable:
-        files = [file for path in (*paths, args.config, args.queues) if path for file in files_at(Path(path))]
-        return tuple((file, _changed_at(file)) for file in files)
-
-    def make() -> Explainer:
+    def read() -> tuple[Manifests, Setup]:
         given = inputs.Inputs(args, live=False)
         manifests = Manifests([*inputs.documents_in(paths), *piped])
-        return Explainer(manifests, given.setup(manifests))
+        return manifests, given.setup(manifests)
 
-    return Source(", ".join(args.filename), version, lambda: make)
+    return Source(", ".join(args.filename), partial(_version, *paths, args.config, args.queues), lambda: read)
 
 
 async def _serve_cluster(args: argparse.Namespace) -> None:
     from berth.live.client.mirror import Mirror
     from berth.live.client.requests import Client, RateLimit
-    from berth.web.dashboard import Source
+    from berth.web.dashboard.finished import FINISHED_PODS
+    from berth.web.dashboard.heartbeat import Heartbeat
+    from berth.web.dashboard.server import Source
 
-    given = inputs.Inputs(args, live=True)
-    assert given.target
-    async with Client(given.target, RateLimit()) as client:
-        mirror = Mirror(client, given.kinds)
+    settings_version = partial(_version, args.config, args.queues)
 
-        def read() -> Callable[[], Explainer]:
-            snapshot = mirror.snapshot()
-            return lambda: Explainer(manifests := Manifests((), snapshot), given.setup(manifests))
+    @lru_cache(maxsize=1)
+    def inputs_at(_: Hashable) -> inputs.Inputs:
+        return inputs.Inputs(args, live=True)
 
-        def trouble() -> str:
-            return "" if mirror.is_current else "The API server does not answer, so this may be out of date."
+    first = inputs_at(settings_version())
+    assert first.target
+    async with Client(first.target, RateLimit()) as client:
+        mirror = Mirror(client, [*first.kinds, FINISHED_PODS])
+        heartbeat = Heartbeat(client, mirror)
 
+        def read() -> Callable[[], tuple[Manifests, Setup]]:
+            snapshot, given = mirror.snapshot(), inputs_at(settings_version())
+            return lambda: (manifests := Manifests((), snapshot), given.setup(manifests))
+
+        def version() -> Hashable:
+            return mirror.version, settings_version()
+
+        source = Source(client.server, version, read, heartbeat.trouble, lambda: heartbeat.heard_at)
         try:
             async with asyncio.TaskGroup() as tasks:
                 await mirror.start(tasks)
-                await _serve(Source(client.server, lambda: mirror.version, read, trouble), args.port)
+                tasks.create_task(heartbeat.follow())
+                await _serve(source, args.port)
         except* InputError as errors:
             raise errors.exceptions[0] from None
+
+
+def _version(*paths: Path | str | None) -> Hashable:
+    return tuple((file, _changed_at(file)) for path in paths if path for file in files_at(Path(path)))
 
 
 def _changed_at(file: Path) -> int | None:

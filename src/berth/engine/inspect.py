@@ -59,6 +59,7 @@ class GangView:
     #: How many must be placed together; 0 if they may go one by one.
     missing: int
     not_ready: GangNotReady | None
+    has_finished_members: bool
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,7 @@ class View:
             gang.members,
             gangs.missing(gang),
             gangs.obstacle(gang),
+            len(gang.phases) > len(gang.members),
         )
 
     def plan(self, pod: Pod) -> Plan:

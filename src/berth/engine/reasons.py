@@ -168,6 +168,10 @@ class GangNotReady(WaitReason):
         return WAITING_FOR_GANG
 
     def _text(self) -> str:
+        return f"gang {self.gang}: {self.why}"
+
+    @property
+    def why(self) -> str:
         if self.minimum is not None:
             why = (
                 f"waiting until {self.minimum} of its pods{self.among} exist and are free of scheduling gates"
@@ -177,7 +181,7 @@ class GangNotReady(WaitReason):
             why = self.fault
         else:
             why = f"waiting for its {self.source}: {self.fault or 'it does not exist'}"
-        return f"gang {self.gang}: {why}"
+        return why
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,8 @@ class Suggestion:
     edits: Sequence[Edit]
     #: Of suggestions with one gist, only the least is offered.
     gist: str = ""
+    #: Where its edits are separate: the suggestion of only some of them.
+    only: "Callable[[Sequence[Edit]], Suggestion] | None" = None
 
 
 @dataclass(frozen=True)

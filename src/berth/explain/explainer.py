@@ -1,6 +1,6 @@
 """Answers questions about the pods of some manifests, or of a snapshot of a cluster."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 
 from berth.engine.reasons import StoredReason
@@ -33,7 +33,7 @@ class Explainer:
             self.caveats.append("no effect: arrival and run times (every pod arrives at once, and stays)")
         self.is_live = manifests.is_live
         self._doctor = Doctor(self.simulation, manifests)
-        self._starts = Starts(manifests, setup)
+        self.starts = Starts(manifests, setup)
         self._is_scheduled = False
         # Once the simulation runs, its drivers make every device ready at once.
         self._preparing = being_prepared(self.simulation.cluster)
@@ -45,8 +45,10 @@ class Explainer:
         restore_reservation(self.simulation)
         self.simulation.conclude()
 
-    def explain(self, key: str) -> Explanation:
-        """For the namespace/name of one of the simulation's pods."""
+    def explain(
+        self, key: str, with_fixes: bool = True, between_trials: Callable[[], None] = lambda: None
+    ) -> Explanation:
+        """For a pod's namespace/name. `between_trials` may have others explained, without their fixes."""
         if not (self.is_live and self.simulation.outcomes[key].node):
             self.schedule()
         outcome = self.simulation.outcomes[key]
@@ -68,7 +70,7 @@ class Explainer:
                 message,
                 scores=ranking,
             )
-        found, search = self._doctor.diagnose(key), Search(self.simulation, self._doctor, key)
+        found, search = self._doctor.diagnose(key), Search(self.simulation, self._doctor, key, between_trials)
         return Explanation(
             namespace=metadata.namespace,
             name=metadata.name,
@@ -80,8 +82,8 @@ class Explainer:
             funnel=found.funnel,
             nearest=[NearMiss(each.host.name, [o.miss for o in each.objections]) for each in found.misses],
             preemption=found.preemption,
-            expected_start=self._starts.of(self.simulation, key),
-            fixes=search.fixes(found.cause),
+            expected_start=self.starts.of(self.simulation, key),
+            fixes=search.fixes(found.cause) if with_fixes else [],
             cut_short=search.is_spent,
         )
 

@@ -1,18 +1,21 @@
 """Turns suggestions into fixes, by trying each on the simulation until the pod gets a node."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
 from berth.dialects.membership import gang_of
 from berth.explain import moves
 from berth.explain.case import Cause, Ladder, Option, Suggestion
+from berth.explain.climb import Climb
 from berth.explain.diagnosis import Doctor
 from berth.explain.gangs import waiting_members
 from berth.explain.results import Fix
 from berth.simulate.simulation import Journal, Outcome, Simulation
 
 _MAX_FIXES, _MAX_OPTIONS, _MAX_PARTS = 4, 10, 5
+#: Of a suggestion's separate edits, so many are tried for whether they are needed.
+_MAX_SPARED = 16
 #: How many decisions and stored objects one search may cost, so that it ends in seconds.
 MAX_WORK = 100_000
 
@@ -22,13 +25,18 @@ class _Trial:
     parts: Sequence[Suggestion]
     #: The fix, or else what still stands in the way.
     result: Fix | Cause
+    #: How many waiting pods started.
+    started: int
 
 
 class Search:
-    def __init__(self, simulation: Simulation, doctor: Doctor, uid: str) -> None:
+    def __init__(
+        self, simulation: Simulation, doctor: Doctor, uid: str, between_trials: Callable[[], None]
+    ) -> None:
         self._simulation = simulation
         self._doctor = doctor
         self._uid = uid
+        self._between_trials = between_trials
         self._work = 0
 
     @property
@@ -64,39 +72,43 @@ class Search:
         return None
 
     def _take(self, parts: list[Suggestion], option: Option, cause: Cause) -> _Trial | None:
-        return (
-            self._climb(parts, option, cause) if isinstance(option, Ladder) else self._try([*parts, option])
-        )
+        if isinstance(option, Ladder):
+            return self._climb(parts, option, cause)
+        return None if self.is_spent else self._try([*parts, option])
 
     def _climb(self, parts: list[Suggestion], ladder: Ladder, cause: Cause) -> _Trial | None:
-        """Doubles until a rung is enough, and then halves the gap."""
-        too_low, enough, best = 0, ladder.top + 1, None
-        while too_low + 1 < enough:
-            rung = (too_low + enough) // 2 if best else min(max(2 * too_low, 1), ladder.top)
-            if (trial := self._try([*parts, ladder.rung(rung)])) is None:
-                break
-            if isinstance(trial.result, Fix) or not (
+        climb, best = Climb(ladder.top, self._simulation.view.counters.waiting), None
+        while not self.is_spent and (rung := climb.next_rung()):
+            trial = self._try([*parts, ladder.rung(rung)])
+            is_enough = isinstance(trial.result, Fix) or not (
                 ladder.until_placed or trial.result.headline == cause.headline
-            ):
-                enough, best = rung, trial
-            else:
-                too_low = rung
+            )
+            climb.note(rung, is_enough, trial.started)
+            best = trial if is_enough else best
         return best
 
     def _pruned(self, trial: _Trial) -> _Trial:
-        """A later part may have made an earlier one needless."""
+        """A later part may have made an earlier one needless. This is done even if the search is spent."""
         for part in trial.parts[:-1]:
-            try:
-                shorter = self._try([each for each in trial.parts if each is not part])
-            except LookupError:
-                # A later part edits what this one adds.
-                continue
-            trial = shorter if shorter and isinstance(shorter.result, Fix) else trial
+            trial = self._if_enough([each for each in trial.parts if each is not part]) or trial
+        for index, part in enumerate(trial.parts):
+            for edit in part.edits[:_MAX_SPARED] if part.only else ():
+                parts = list(trial.parts)
+                if part.only and (others := [each for each in parts[index].edits if each is not edit]):
+                    parts[index] = part.only(others)
+                    trial = self._if_enough(parts) or trial
         return trial
 
-    def _try(self, parts: Sequence[Suggestion]) -> _Trial | None:
-        if self.is_spent:
+    def _if_enough(self, parts: Sequence[Suggestion]) -> _Trial | None:
+        try:
+            trial = self._try(parts)
+        except LookupError:
+            # One part edits what the missing one adds.
             return None
+        return trial if isinstance(trial.result, Fix) else None
+
+    def _try(self, parts: Sequence[Suggestion]) -> _Trial:
+        self._between_trials()
         simulation, decisions = self._simulation, self._simulation.decisions
         with simulation.what_if() as journal:
             self._queue_last()
@@ -105,14 +117,23 @@ class Search:
                     edit.apply(simulation)
             simulation.run()
             outcome = simulation.outcomes[self._uid]
+            started = sum(
+                bool(
+                    before
+                    and before.status == "waiting"
+                    and (now := simulation.outcomes.get(uid))
+                    and now.node
+                )
+                for uid, before in journal.pods.items()
+            )
             if outcome.node:
-                result: Fix | Cause = self._fix(parts, outcome.node, journal)
+                result: Fix | Cause = self._fix(parts, outcome.node, journal, started - 1)
             elif outcome.status == "waiting":
                 result = self._doctor.diagnose(self._uid).cause
             else:
                 result = Cause("Preempted", "It is evicted again")
         self._work += 1 + simulation.decisions - decisions + len(journal.objects) + len(journal.pods)
-        return _Trial(parts, result)
+        return _Trial(parts, result, started)
 
     def _queue_last(self) -> None:
         """A real scheduler's order cannot be seen from outside, so a fix must hold for the worst."""
@@ -122,7 +143,7 @@ class Search:
         members = waiting_members(simulation, known) if known else []
         simulation.requeue([*[pod.key for pod in members if pod.key != self._uid], self._uid])
 
-    def _fix(self, parts: Sequence[Suggestion], node: str, journal: Journal) -> Fix:
+    def _fix(self, parts: Sequence[Suggestion], node: str, journal: Journal, others_started: int) -> Fix:
         changes = {
             uid: (before, self._simulation.outcomes[uid])
             for uid, before in journal.pods.items()
@@ -133,9 +154,7 @@ class Search:
             text=f"{text[0].upper()}{text[1:]}.",
             node=node,
             evicts=sorted(uid for uid, (was, now) in changes.items() if _is_evicted(was, now)),
-            also_starts=sum(
-                (was.status, now.status) == ("waiting", "scheduled") for was, now in changes.values()
-            ),
+            also_starts=others_started,
             edits=[edit.as_object() for part in parts for edit in part.edits],
         )
 

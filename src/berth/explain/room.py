@@ -1,12 +1,12 @@
 """Nodes that have too little of a resource."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from berth.explain import devices
 from berth.explain.case import Case, Objection, Suggestion
-from berth.explain.edits import Delete
+from berth.explain.edits import Delete, Edit
 from berth.explain.requests import in_words, lower_requests, renamed, rounded_down
 from berth.framework.plugin import Lack, Reason
 from berth.model.documents import closest
@@ -95,8 +95,12 @@ def _absent(case: Case, host: NodeInfo, name: str) -> Objection:
 def deletions(case: Case, *hosts: NodeInfo) -> list[Suggestion]:
     outcomes = case.simulation.outcomes
     leaving = [outcomes[uid].pod for host in hosts for uid, pod in host.pods.items() if pod.terminating]
-    text = f"wait for {listed(pod.metadata.key for pod in leaving)} to terminate, or force the deletion"
-    return [Suggestion(text, [Delete(pod) for pod in leaving])] if leaving else []
+    return [_deletion([Delete(pod) for pod in leaving])] if leaving else []
+
+
+def _deletion(edits: Sequence[Edit]) -> Suggestion:
+    names = listed(each.pod.metadata.key for each in edits if isinstance(each, Delete))
+    return Suggestion(f"wait for {names} to terminate, or force the deletion", edits, only=_deletion)
 
 
 def _figures(amounts: Mapping[str, int]) -> str:

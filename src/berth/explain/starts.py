@@ -1,6 +1,7 @@
 """When a waiting pod is expected to start."""
 
 import math
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -28,6 +29,10 @@ class Starts:
     def __init__(self, manifests: Manifests, setup: Setup) -> None:
         self._manifests = manifests
         self._setup = setup
+
+    def by_pod(self) -> Mapping[str, float] | None:
+        """None without backfill. A pod whose start cannot be known is left out."""
+        return self._forecast.starts if self._setup.settings.policy.backfill else None
 
     def of(self, simulation: Simulation, key: str) -> ExpectedStart | None:
         """None without backfill. `simulation` shows the present."""

@@ -34,6 +34,7 @@ from berth.engine.changes import (
     QueuesConfigured,
     Updated,
 )
+from berth.engine.reasons import WAITING_FOR_GANG
 from berth.engine.scheduler import Scheduler
 from berth.engine.timing import Timing
 from berth.model import api
@@ -129,6 +130,8 @@ class Simulation:
         #: Told of each decision, and of each pod that comes or changes its status.
         self.on_decision: Callable[[], None] = lambda: None
         self.on_move: Callable[[Outcome], None] = lambda _: None
+        #: Told the UID of each pod that the scheduler has tried.
+        self.on_try: Callable[[str], object] = lambda _: None
         self.start_order = StartOrder()
         self.claims = ClaimControllers(manifests, self.cluster, self.store, self.delete)
         self._objects: dict[type[ApiObject], dict[str, ApiObject]] = defaultdict(dict)
@@ -307,6 +310,7 @@ class Simulation:
     def _perform(self, action: Action) -> None:
         match action:
             case Bind(pod, node):
+                self.on_try(pod.uid)
                 self._bind(pod.uid, node)
             case Prepare(pod, steps):
                 for step in steps:
@@ -315,6 +319,8 @@ class Simulation:
             case Report(pod):
                 self._touch(pod.uid)
                 self.outcomes[pod.uid].reason = action.message
+                if action.reason != WAITING_FOR_GANG:
+                    self.on_try(pod.uid)
             case ClearNomination(pod):
                 self._touch(pod.uid)
             case SkipDeleting(pod):

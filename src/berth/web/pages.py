@@ -1,11 +1,12 @@
 """Fills the templates. Whatever is put in one is escaped."""
 
-from importlib.resources import files
+import math
 
 import jinja2
 
 from berth.explain import wording
 from berth.model import words
+from berth.model.resources import roughly
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("berth.web"),
@@ -14,12 +15,8 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(words=words, wording=wording)
+_templates.globals.update(words=words, wording=wording, roughly=roughly, infinity=math.inf)
 
 
 def render(template: str, **values: object) -> str:
     return _templates.get_template(template).render(values)
-
-
-def asset(name: str) -> str:
-    return (files("berth.web") / "templates" / name).read_text(encoding="utf-8")

@@ -1,0 +1,1 @@
+"""`berth ui`: a picture of the cluster, the views of it, and their server."""
