@@ -11,8 +11,9 @@ bench: .venv/installed
 	$(BIN)/python -m benchmarks.live $(WORKLOADS) $(if $(BASELINE),--baseline $(BASELINE)) --json bench.json
 	$(BIN)/python -m benchmarks.core bench.json
 
+# Live tests mostly wait, so three processes keep two cores busy. Each has a control plane of its own.
 test: .venv/installed browser
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 # The system's Chromium if there is one or root can install it, and otherwise Playwright's own.
 browser: .venv/installed
