@@ -98,7 +98,7 @@ class Watcher:
                 await self._list(deliver)
                 asked.set()
                 refusals = 0
-                while not self._must_list and (self._caught_up.is_set() or await self._replay(deliver)):
+                while (self._caught_up.is_set() or await self._replay(deliver)) and not self._must_list:
                     await self._watch_until_interrupted(deliver)
                     failures = 0
                     trouble.ended()
