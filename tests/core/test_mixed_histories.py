@@ -2,13 +2,11 @@
 
 import pytest
 
+from tests.support.fleet_history import FleetHistory
 from tests.support.mixed_history import MixedHistory
 
 
-# The further seeds have each found a fault.
-@pytest.mark.parametrize("seed", [*range(16), 18, 44, 92, 103, 119, 606, 950])
-def test_every_feature_together(seed):
-    history = MixedHistory(seed)
+def play_and_check(history):
     for _ in range(4):
         for _ in range(30):
             history.play()
@@ -16,3 +14,14 @@ def test_every_feature_together(seed):
         history.check_nobody_is_evicted_in_vain()
         history.check_nothing_would_move_if_tried()
     assert history.bindings > 5
+
+
+# The further seeds have each found a fault.
+@pytest.mark.parametrize("seed", [0, 1, 18, 44, 92, 103, 119, 564, 606, 656, 677, 950])
+def test_every_feature_together(seed):
+    play_and_check(MixedHistory(seed))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_every_feature_together_under_the_gpu_preset(seed):
+    play_and_check(FleetHistory(seed))

@@ -1,5 +1,8 @@
 """Movable pods make way for a unit that would fit if they were elsewhere."""
 
+from itertools import combinations
+from random import Random
+
 import pytest
 
 from berth.engine.actions import Cause, Evict, Prepare
@@ -272,3 +275,38 @@ def test_devices_are_freed_for_the_asker_and_held_for_the_replacement():
     core.delete("ResourceClaim", "web-0-gpu")
     core.add(*with_own_claim("web-1", 1))
     assert {each.pod.name for each in core.run() if isinstance(each, Prepare)} == {"large", "web-1"}
+
+
+def fewest_moves(nodes, wanted):
+    """By trying everything. Each node is a list of (size, whether it is movable), on 8 GPUs."""
+
+    def pack(sizes, free):
+        rooms = (i for i, room in enumerate(free) if room >= sizes[0])
+        return not sizes or any(
+            pack(sizes[1:], [*free[:i], free[i] - sizes[0], *free[i + 1 :]]) for i in rooms
+        )
+
+    free, counts = [8 - sum(size for size, _ in pods) for pods in nodes], []
+    for index, pods in enumerate(nodes):
+        sizes = [size for size, may_move in pods if may_move]
+        for chosen in (each for count in range(len(sizes) + 1) for each in combinations(sizes, count)):
+            left = free[index] + sum(chosen) - wanted
+            if left >= 0 and pack(chosen, [*free[:index], left, *free[index + 1 :]]):
+                counts.append(len(chosen))
+    return min(counts, default=0)
+
+
+def test_a_lone_pod_moves_as_few_pods_as_any_choice_would():
+    dice, counts = Random(0), set()
+    for _ in range(100):
+        nodes, objects, wanted = [[] for _ in range(4)], [], dice.randint(5, 8)
+        for index, pods in enumerate(nodes):
+            objects.append(gpu_node(f"n{index}"))
+            for size in dice.choices([1, 1, 2, 3, 4], k=dice.randint(2, 4)):
+                if size + sum(each for each, _ in pods) <= 8:
+                    pods.append((size, may_move := dice.random() < 0.8))
+                    objects.append((movable if may_move else gpu_pod)(f"p{len(objects)}", size, f"n{index}"))
+        moved = len(moves(Core(*objects, gpu_pod("asker", wanted), policy=MOVES)))
+        assert moved == fewest_moves(nodes, wanted), (nodes, wanted)
+        counts.add(moved)
+    assert counts >= {0, 1, 2, 3}

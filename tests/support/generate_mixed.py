@@ -1,11 +1,17 @@
 """Random clusters and jobs that use every feature together."""
 
+from dataclasses import replace
+
+from berth.config.preset import PRESETS
+from berth.engine.timing import Timing
 from berth.model.gangs import TOPOLOGY_PREFERRED, TOPOLOGY_REQUIRED
+from berth.model.lifetime import EXPECTED_RUNTIME
 from tests.support import claims as c
 from tests.support import objects as o
 from tests.support import queues as q
 from tests.support import reference_queues as rq
 from tests.support.generate_claims import ClaimGenerator
+from tests.support.moving import annotated, from_template, owned
 
 
 class MixedGenerator(ClaimGenerator):
@@ -13,6 +19,7 @@ class MixedGenerator(ClaimGenerator):
         super().__init__(seed)
         self.tree = rq.random_tree(self) if seed % 2 else None
         self.leaves = rq.Quotas(self.tree).leaves if self.tree else [None]
+        self.options = {"queues": self.tree}
 
     def cluster(self):
         return [*super().cluster(), self.budget(), self.budget()]
@@ -68,3 +75,32 @@ class MixedGenerator(ClaimGenerator):
 
     def supply(self):
         return self.choice([self.volume, self.budget, lambda: c.csi_node("n0", self.randint(1, 5))])()
+
+
+class FleetGenerator(MixedGenerator):
+    """For the gpu preset: pods also have controllers, limits and estimates, and may be movable."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.policy = replace(PRESETS["gpu"], min_runtime=self.choice([0, 0, 20]))
+        self.options |= {"policy": self.policy, "timing": Timing(reserve_after=self.choice([5, 300]))}
+
+    def _lone_pods(self, name, leaf, priority):
+        if self.random() < 0.3:
+            return self._pod(f"{name}-0", leaf, priority, self.choice("34"), claims=False)
+        return super()._lone_pods(name, leaf, priority)
+
+    def _pod(self, name, leaf, priority, cpu, claims, labels=None):
+        *made, pod = super()._pod(name, leaf, priority, cpu, claims, labels)
+        roll, seconds = self.random(), self.choice([10, 60, 900])
+        if roll < 0.6:
+            pod["spec"]["activeDeadlineSeconds"] = 2 * seconds
+        if 0.4 < roll < 0.9:
+            pod["metadata"]["annotations"] = {EXPECTED_RUNTIME: f"{seconds}s"}
+        if self.random() < 0.25:
+            return [*made, pod]
+        pod = annotated(owned(pod, name.partition("-")[0]))
+        if made and made[-1]["kind"] == "ResourceClaim":
+            self.device_claims.pop()
+            return from_template(pod, made[-1])
+        return [*made, pod]

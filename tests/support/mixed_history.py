@@ -19,9 +19,13 @@ def unit_of(pod):
 
 
 class MixedHistory(ClaimHistory):
+    generator = MixedGenerator
+    #: How often a pod ends, where a job comes 4 times.
+    endings = 3
+
     def __init__(self, seed):
-        dice = MixedGenerator(seed)
-        super().__init__(dice, Core(seed=seed, queues=dice.tree))
+        dice = self.generator(seed)
+        super().__init__(dice, Core(seed=seed, **dice.options))
         #: Each pod that was given a node or a nomination, in order, and whether victims were evicted for it.
         self.moves = []
         self.evictions = 0
@@ -59,7 +63,7 @@ class MixedHistory(ClaimHistory):
             for name in () if fails else victims:
                 pod = self.truth["Pod", name]
                 pod["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
-                self.write(pod | {"status": PREEMPTED})
+                self.write(pod | {"status": pod.get("status", {}) | PREEMPTED})
                 self._leaving.append(name)
             self.unheard.append(EvictionEnded(action.preemptor.uid, tuple(victims) * fails, "denied"))
         else:
@@ -80,7 +84,7 @@ class MixedHistory(ClaimHistory):
         """One step: something happens, and the core hears of some of what has happened."""
         moves = {
             lambda: self.write(*self.dice.job()): 4,
-            self.delete_pod: 3,
+            self.delete_pod: self.endings,
             self.change_node: 0.7,
             lambda: self.write(self.dice.supply()): 0.5,
             self.run_volume_controller: 1,
@@ -114,6 +118,11 @@ class MixedHistory(ClaimHistory):
                 self.rest()
                 self.carry_out(may_fail=False) if self.unwritten else self.let_a_victim_leave()
 
+    def started(self):
+        """The pods that are placed, and their gangs."""
+        placed = self.core.cluster.placed
+        return placed.keys() | {unit_of(host.pods[uid]) for uid, host in placed.items()}
+
     def check_equals_rebuilt(self):
         core = self.core
         placed = {uid: host.name for uid, host in core.cluster.placed.items()}
@@ -121,7 +130,7 @@ class MixedHistory(ClaimHistory):
             {**each, "spec": {**each["spec"], "nodeName": placed[name]}} if name in placed else each
             for (_, name), each in core.objects.items()
         ]
-        live, rebuilt = _state(core), _state(Core(*objects, queues=self.dice.tree))
+        live, rebuilt = _state(core), _state(Core(*objects, **self.dice.options))
         for part in live:
             assert live[part] == rebuilt[part], part
 
@@ -135,12 +144,17 @@ class MixedHistory(ClaimHistory):
         first_moves = {}
         for position, (pod, _) in enumerate(self.moves):
             first_moves.setdefault(unit_of(pod), position)
-        started = {unit_of(host.pods[uid]) for uid, host in self.core.cluster.placed.items()}
+        started = self.started()
         for position, (pod, evicted) in enumerate(self.moves):
-            stronger = [each for each, _ in self.moves[position:] if each.shape.priority > pod.shape.priority]
-            # As in kube-scheduler, a lone nominee takes any room that comes before its own.
-            foreseen = all(each.shape.gang and first_moves[unit_of(each)] < position for each in stronger)
-            assert unit_of(pod) in started or not (evicted and foreseen), pod.name
+            later = [each for each, _ in self.moves[position + 1 :]]
+            stronger = [each for each in later if each.shape.priority > pod.shape.priority]
+            stepped_in = any(first_moves[unit_of(each)] > position for each in stronger)
+            # As in kube-scheduler, a lone nominee takes a weaker one's room if that comes before its own.
+            as_upstream = not (self.core.ledger or pod.shape.gang) and any(not e.shape.gang for e in stronger)
+            if evicted and not (stepped_in or as_upstream):
+                chose_again = any(each.uid == pod.uid for each in later)
+                assert unit_of(pod) in started, pod.name
+                assert pod.uid in started or pod.placeholder or chose_again, pod.name
 
     def check_nothing_would_move_if_tried(self):
         pending, moves = self.core.pending, len(self.moves)

@@ -13,7 +13,9 @@ def served(search: Search, unit: Unit, rooms: Sequence[HeldRoom]) -> int:
     cluster, domain = search.cluster, search.domain
     waiting = [cluster.holds.get(room.pod.uid, room) for room in rooms if room.pod.uid not in cluster.placed]
     with cluster.freeing_devices(unit.pods), cluster.trial():
-        for uid in {uid for hold in {room.hold for room in rooms} for uid in hold.awaited}:
+        # Others' victims too, since those others' holds count.
+        beside = [uid for host in {room.host for room in rooms} for uid in host.pods]
+        for uid in [*beside, *[uid for hold in {room.hold for room in rooms} for uid in hold.awaited]]:
             if cluster.any_leaving([uid]):
                 cluster.remove(uid)
         for room in waiting:
