@@ -311,7 +311,7 @@ class Simulation:
         match action:
             case Bind(pod, node):
                 self.on_try(pod.uid)
-                self._bind(pod.uid, node)
+                self.bind(pod.uid, node)
             case Prepare(pod, steps):
                 for step in steps:
                     self.claims.write(pod, step)
@@ -343,7 +343,7 @@ class Simulation:
             self.outcomes[victim.uid].preemptor = asker.key
         self.apply(EvictionEnded(asker.uid))
 
-    def _bind(self, uid: str, node: str) -> None:
+    def bind(self, uid: str, node: str) -> None:
         self._touch(uid)
         outcome = self.outcomes[uid]
         outcome.status, outcome.node, outcome.reason = "scheduled", node, None
