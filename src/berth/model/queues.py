@@ -54,12 +54,27 @@ def _has(names: frozenset[str] | re.Pattern[str], name: str) -> bool:
     return name in names if isinstance(names, frozenset) else names.search(name) is not None
 
 
+def resource_of(key: str) -> str:
+    """A key of a queue's bounds is a resource, or `RESOURCE@LABEL=VALUE` for what some nodes give of it."""
+    return key.partition("@")[0]
+
+
+def label_of(key: str) -> tuple[str, str]:
+    """The label and the value by which a key picks its nodes."""
+    label, _, value = key.partition("@")[2].partition("=")
+    return label, value
+
+
 class Bounds(Value):
     guaranteed: Amounts = ()
     #: A resource that is left out is unlimited, and one at 0 is forbidden.
     max: Amounts = ()
     #: 0 for no limit.
     max_applications: int = 0
+
+    @property
+    def model_keys(self) -> list[str]:
+        return [key for key, _ in (*self.guaranteed, *self.max) if "@" in key]
 
 
 class Policy(Value):
@@ -73,6 +88,14 @@ class Policy(Value):
     preemption_fence: bool = False
     never_victim: bool = False
     reclaim_delay: float = 30
+    #: Between queues only guarantees count: its pods take back from any priority, and never evict by theirs.
+    reclaims_any_priority: bool = False
+    #: A gang that straddles its guarantee may be evicted whole. None leaves that to the scheduler.
+    straddling: bool | None = None
+    #: Among its siblings. None counts as 1.
+    weight: float | None = None
+    #: In seconds, of the past use by which its children or users are ordered. 0 orders them by present use.
+    halflife: float = 0
 
 
 class Template(Value):
@@ -134,6 +157,20 @@ class QueueConfig:
     aliases: dict[str, str] = field(default_factory=dict)
     #: Settings that change nothing, each with the reason.
     no_effect: tuple[str, ...] = ()
+
+    @property
+    def model_keys(self) -> set[str]:
+        return {
+            key
+            for spec in self.queues.values()
+            for each in (
+                spec.bounds,
+                spec.template.bounds,
+                *spec.user_limits.values(),
+                *spec.group_limits.values(),
+            )
+            for key in each.model_keys
+        }
 
     @property
     def tells_users_apart(self) -> bool:

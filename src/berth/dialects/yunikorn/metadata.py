@@ -5,11 +5,11 @@ from typing import TypeVar
 
 import msgspec
 
-from berth.dialects.yunikorn.values import whole_number
+from berth.dialects.yunikorn.values import checked_key, whole_number
 from berth.model import api
 from berth.model.base import ApiObject, InputError, Metadata, Wire, at
 from berth.model.kinds import Kind
-from berth.model.queues import Bounds, Enrolment, NamespaceTerms, Submission
+from berth.model.queues import Bounds, Enrolment, NamespaceTerms, Submission, resource_of
 from berth.model.resources import Amounts, amounts_of
 
 T = TypeVar("T")
@@ -22,6 +22,8 @@ _DEFAULT_USER = "nobody"
 
 
 class PriorityClass(ApiObject):
+    value: int = 0
+
     @property
     def last_choice(self) -> bool:
         return self.metadata.annotations.get(_ALLOW_PREEMPTION) == "false"
@@ -64,7 +66,8 @@ def terms_of(namespace: Metadata) -> NamespaceTerms:
     def amounts(key: str) -> Amounts:
         given = decoded(key, notes.get(key) or "{}", api.ResourceList)
         with at(f"annotation {key}"):
-            return tuple(sorted((dict.fromkeys(given, 0) | amounts_of(given)).items()))
+            names = {each: resource_of(checked_key(each)) for each in given}
+            return tuple(sorted((e, amounts_of({name: given[e]}).get(name, 0)) for e, name in names.items()))
 
     with at(f"annotation {MAX_APPLICATIONS}"):
         applications = whole_number(notes.get(MAX_APPLICATIONS, ""))

@@ -15,6 +15,7 @@ from berth.model.queues import (
     QueueSpec,
     Template,
     parent_path,
+    resource_of,
 )
 from berth.model.resources import CPU, Amounts, shown
 
@@ -109,8 +110,10 @@ class Tree:
         template = queue.childtemplate
         idle = [*values.idle_properties(queue.properties), *values.idle_properties(template.properties)]
         lists = [each for r in (queue.resources, template.resources) for each in (r.guaranteed, r.max)]
-        if any(CPU in each for each in (*lists, *[limit.maxresources for limit in queue.limits])):
+        if any(CPU in map(resource_of, each) for each in (*lists, *[e.maxresources for e in queue.limits])):
             idle.append(f"{CPU} (write {VCORE})")
+        if path == ROOT and spec.policy.weight:
+            idle.append("berth.weight (the root has no siblings, and a weight is not inherited)")
         if spec.is_leaf and template != schema.ChildTemplate():
             idle.append("childtemplate (the queue is a leaf; add parent: true)")
         self.no_effect += [f"queue {path}: {each}" for each in idle]
@@ -158,10 +161,12 @@ def _check_limit(limit: Bounds, wider: Bounds, subject: str, ceiling: str) -> No
 
 
 def _check_within(some: Amounts, most: Amounts, subject: str, ceiling: str) -> None:
-    given = dict(some)
-    for name, bound in most:
-        if given.get(name, 0) > bound:
+    """What is given for one model must also be within the bound on all models."""
+    bounds = dict(most)
+    for key, amount in some:
+        name = resource_of(key)
+        if amount > (bound := min(bounds.get(key, amount), bounds.get(name, amount))):
+            written = VCORE + key.removeprefix(CPU) if name == CPU else key
             raise InputError(
-                f"{subject} {shown(name, given[name])} {VCORE if name == CPU else name}, "
-                f"above {ceiling} of {shown(name, bound)}"
+                f"{subject} {shown(name, amount)} {written}, above {ceiling} of {shown(name, bound)}"
             )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from berth.model.base import InputError, at
 from berth.model.documents import suggestion
 from berth.model.quantity import parse_duration, parse_quantity
-from berth.model.queues import EVERYONE, Audience, Policy
+from berth.model.queues import EVERYONE, Audience, Policy, resource_of
 from berth.model.resources import CPU, Amounts
 
 VCORE = "vcore"
@@ -14,6 +14,10 @@ _TRUTHS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("fals
 _SORT, _SORT_PRIORITY = "application.sort.policy", "application.sort.priority"
 _PRIORITY, _OFFSET = "priority.policy", "priority.offset"
 _PREEMPTION, _DELAY = "preemption.policy", "preemption.delay"
+_WEIGHT, _HALFLIFE, _STRADDLING = "berth.weight", "berth.fairshare.halflife", "berth.reclaim.straddling"
+_MIN_WEIGHT, _MAX_WEIGHT, _MAX_HALFLIFE_HOURS = 0.001, 1_000_000, 100_000
+_NUMBER = re.compile(r"\d{1,20}\.?\d{0,20}|\.\d{1,20}", re.ASCII)
+_MODEL_KEY = re.compile(r"[^@=\s]+@[\w./-]+=[\w.-]*", re.ASCII)
 _CHOICES = {
     _SORT: ("fifo", "fair", "stateaware"),
     _SORT_PRIORITY: ("enabled", "disabled"),
@@ -50,14 +54,21 @@ def choice(text: str, options: tuple[str, ...]) -> str:
 def amounts(given: Mapping[str, str]) -> Amounts:
     """A `cpu` key limits nothing, as in YuniKorn."""
     found = {}
-    for name, text in given.items():
-        with at(name):
+    for key, text in given.items():
+        with at(key):
+            name = resource_of(checked_key(key))
             amount = parse_quantity(text.replace(" ", "")) * (1000 if name in (VCORE, CPU) else 1)
             if amount < 0 or amount.denominator != 1:
                 raise InputError(f"{text!r} is {'negative' if amount < 0 else 'not a whole amount'}")
         if name != CPU:
-            found[CPU if name == VCORE else name] = int(amount)
+            found[CPU + key.removeprefix(VCORE) if name == VCORE else key] = int(amount)
     return tuple(sorted(found.items()))
+
+
+def checked_key(key: str) -> str:
+    if "@" in key and not _MODEL_KEY.fullmatch(key):
+        raise InputError("a key with @ must be RESOURCE@LABEL=VALUE, such as example.com/gpu@model=h100")
+    return key
 
 
 def access_list(text: str) -> Audience:
@@ -79,6 +90,12 @@ def policy(properties: Mapping[str, str]) -> Policy:
         raise InputError(f"{_OFFSET}: {offset!r} is not a whole number of 32 bits")
     with at(_DELAY):
         delay = parse_duration(properties.get(_DELAY, "0"))
+    with at(_STRADDLING):
+        straddling = flag(properties[_STRADDLING]) if properties.get(_STRADDLING) else None
+    with at(_WEIGHT):
+        weight = _weight(properties[_WEIGHT]) if properties.get(_WEIGHT) else None
+    with at(_HALFLIFE):
+        halflife = _halflife(properties.get(_HALFLIFE) or "0")
     return Policy(
         fair=chosen[_SORT] == "fair",
         priority_first=chosen[_SORT_PRIORITY] == "enabled",
@@ -87,19 +104,34 @@ def policy(properties: Mapping[str, str]) -> Policy:
         preemption_fence=chosen[_PREEMPTION] == "fence",
         never_victim=chosen[_PREEMPTION] == "disabled",
         reclaim_delay=delay if delay > 0 else Policy().reclaim_delay,
+        straddling=straddling,
+        weight=weight,
+        halflife=halflife,
     )
+
+
+def _weight(text: str) -> float:
+    if not (_NUMBER.fullmatch(text) and _MIN_WEIGHT <= float(text) <= _MAX_WEIGHT):
+        raise InputError(f"{text[:100]!r} is not a number from {_MIN_WEIGHT} to {_MAX_WEIGHT}")
+    return float(text)
+
+
+def _halflife(text: str) -> float:
+    if (seconds := parse_duration(text)) and not 1 <= seconds <= _MAX_HALFLIFE_HOURS * 3600:
+        raise InputError(f"{text!r} is neither 0 nor from 1s to {_MAX_HALFLIFE_HOURS}h")
+    return seconds
 
 
 def heritable(properties: Mapping[str, str]) -> dict[str, str]:
     return {
         key: value
         for key, value in properties.items()
-        if key not in (_PRIORITY, _OFFSET) and (key, value.lower()) != (_PREEMPTION, "fence")
+        if key not in (_PRIORITY, _OFFSET, _WEIGHT) and (key, value.lower()) != (_PREEMPTION, "fence")
     }
 
 
 def idle_properties(properties: Mapping[str, str]) -> Iterator[str]:
-    known = [*_CHOICES, _OFFSET, _DELAY]
+    known = [*_CHOICES, _OFFSET, _DELAY, _WEIGHT, _HALFLIFE, _STRADDLING]
     for key in properties:
         if key not in known:
             yield f"{key} ({_IDLE_PROPERTIES.get(key) or f'no such property{suggestion(key, known)}'})"
