@@ -36,19 +36,26 @@ def load_queues(path: Path) -> QueueConfig:
     return _from_documents(documents, str(path))
 
 
-def queues_in(found: ConfigMap, place: str) -> QueueConfig:
+def queue_documents(found: ConfigMap, place: str) -> tuple[str, list[Document] | None]:
+    """The key of the queue file in a ConfigMap, and what the file holds if there is one."""
     key = f"{found.data.get(_POLICY_GROUP, 'queues')}.yaml"
-    packed = found.binary_data.get(f"{key}.gz")
-    name = f"{place}: {key}"
+    packed, name = found.binary_data.get(f"{key}.gz"), f"{place}: {key}"
     if packed is None and key not in found.data:
+        return key, None
+    try:
+        stream = io.BytesIO(found.data[key].encode() if packed is None else base64.b64decode(packed))
+        unpacked = stream if packed is None else gzip.GzipFile(fileobj=stream)
+        return key, read_stream(name, unpacked, MAX_BYTES, as_text=True)
+    except (OSError, EOFError, ValueError, zlib.error) as error:
+        raise InputError(f"{name}.gz: cannot be unpacked: {error}") from None
+
+
+def queues_in(found: ConfigMap, place: str) -> QueueConfig:
+    key, documents = queue_documents(found, place)
+    if documents is None:
         config = _from_partition(_QUEUE_FOR_EACH_NAMESPACE)
     else:
-        try:
-            stream = io.BytesIO(found.data[key].encode() if packed is None else base64.b64decode(packed))
-            unpacked = stream if packed is None else gzip.GzipFile(fileobj=stream)
-            config = _from_documents(read_stream(name, unpacked, MAX_BYTES, as_text=True), name)
-        except (OSError, EOFError, ValueError, zlib.error) as error:
-            raise InputError(f"{name}.gz: cannot be unpacked: {error}") from None
+        config = _from_documents(documents, f"{place}: {key}")
     others = sorted({*found.data, *found.binary_data} - {key, f"{key}.gz", _POLICY_GROUP})
     return replace(
         config, no_effect=(*config.no_effect, *[f"{each} (only {key} is read)" for each in others])
