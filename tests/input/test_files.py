@@ -1,5 +1,6 @@
 """Files as people save them give the same result as clean ones, or a message that says what is wrong."""
 
+import gzip
 import json
 
 import pytest
@@ -40,6 +41,11 @@ SAME = {
     "merge keys": CLEAN.replace(
         '{requests: {cpu: "1"}}', '{limits: &a {cpu: "5"}, requests: {<<: *a, cpu: "1"}}'
     ),
+    "an anchor that is used again": CLEAN.replace('"9"', '&n "9"').replace(
+        '{requests: {cpu: "1"}}', '{limits: {cpu: &n "1"}, requests: {cpu: *n}}'
+    ),
+    "another program's tags": CLEAN.replace("name: main", "name: main\n    image: !Ref image"),
+    "explicit tags": CLEAN.replace("  name: pod", "  name: pod\n  labels: !!map {version: !!str 1}"),
     "the same object twice": f"{CLEAN}---\n{CLEAN}",
     "a YAML list": yaml.safe_dump(AS_LIST),
     "a JSON list": json.dumps(AS_LIST, indent="\t"),
@@ -66,8 +72,10 @@ def test_gives_the_same_result_with(simulate, content):
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))
 BAD = {
-    "input.yaml:10:1: found character": CLEAN.replace("  name: pod", "\tname: pod"),
-    "input.yaml:11:3: 'name' is given twice": CLEAN.replace("  name: pod", "  name: pod\n  name: other"),
+    "input.yaml:10:1: a tab is used to indent": CLEAN.replace("  name: pod", "\tname: pod"),
+    "input.yaml:14:5: a tab is used to indent": CLEAN.replace("    resources", "    \tresources"),
+    "alias *b has no anchor": "a: *b",
+    "<< needs a mapping": "a: {<<: 1}",
     ":7: Pod pod: metadata.labels[...]: Expected `str`, got `int`; put the value in": CLEAN.replace(
         "  name: pod", "  name: pod\n  labels: {version: 1}"
     ),
@@ -83,6 +91,7 @@ BAD = {
     "metadata.name is required": CLEAN.replace("  name: pod\n", "  labels: {}\n"),
     "must be apps/v1 for a Deployment": "{apiVersion: extensions/v1beta1, kind: Deployment}",
     "a template that has not been rendered": CLEAN.replace("name: pod", "name: {{ .Release.Name }}"),
+    "is compressed": gzip.compress(CLEAN.encode()),
     "byte 3 is not utf-8 text": b"a: \xe9\n",
     "nested deeper than the limit": "a: " + "[" * 200 + "]" * 200,
     "nest": "[" * 200_000 + "]" * 200_000,

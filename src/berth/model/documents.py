@@ -4,25 +4,24 @@ import contextlib
 import difflib
 import json
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from io import BufferedIOBase
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 import msgspec
-import yaml
 
 from berth.model.base import InputError
+from berth.model.yaml_values import TOO_DEEP, Repeat, yaml_values
 
 T = TypeVar("T")
 
 MAX_BYTES = 2 << 30
-MAX_DEPTH = 100
+_GZIP = b"\x1f\x8b"
 _NOT_SPACE = re.compile(r"\S")
-_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH}"
-#: How many values a file's aliases may add, when written out.
-MAX_ALIASED_VALUES = 5_000_000
+#: Longer JSON was written by a program, and is not searched for repeated keys.
+_HANDWRITTEN = 64 << 10
 # In these maps the API server reads null as an empty string. Anywhere else it means "not set".
 _STRING_MAPS = ("labels", "annotations", "matchLabels", "nodeSelector")
 
@@ -32,6 +31,8 @@ class Document:
     #: The file and the position in it.
     place: str
     json: bytes | msgspec.Raw
+    #: Keys that were given two different values, of which the last stands, as for kubectl.
+    repeats: tuple[Repeat, ...] = ()
 
     @property
     def is_array(self) -> bool:
@@ -42,11 +43,15 @@ class Document:
             try:
                 return msgspec.json.decode(self.json, type=into)
             except msgspec.ValidationError:
-                return msgspec.json.decode(msgspec.json.encode(self.plain()), type=into)
+                cleaned = _without_nulls(msgspec.json.decode(self.json))
+                return msgspec.json.decode(msgspec.json.encode(cleaned), type=into)
         except (msgspec.ValidationError, RecursionError) as error:
             raise InputError(f"{self.place}: {_explained(error)}") from None
 
     def plain(self) -> object:
+        """For configuration, where a repeated key is a mistake."""
+        for repeat in self.repeats:
+            raise InputError(str(repeat))
         return _without_nulls(msgspec.json.decode(self.json))
 
 
@@ -66,6 +71,8 @@ def read_stream(
     while chunk := stream.read(1 << 20):
         data += chunk
         _check_size(name, len(data), limit)
+    if data.startswith(_GZIP):
+        raise InputError(f"{name}: is compressed; if it is a recording, only berth simulate replays it")
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -79,21 +86,14 @@ def parse(name: str, text: str, as_text: bool = False) -> list[Document]:
     try:
         # JSON is YAML too, but is read a hundred times faster as itself.
         if not as_text and re.match(r"\s*[{\[]", text):
-            return [Document(name, msgspec.json.decode(text, type=msgspec.Raw))]
+            return [Document(name, msgspec.json.decode(text, type=msgspec.Raw), _repeats_in(name, text))]
     except (msgspec.DecodeError, RecursionError):
         with contextlib.suppress(ValueError, RecursionError):
             return list(_json_documents(name, text))
-    try:
-        _check_structure(name, text)
-        return list(_yaml_documents(name, _TextLoader(text) if as_text else _Loader(text)))
-    except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        place = f"{name}:{mark.line + 1}:{mark.column + 1}" if mark else name
-        raise InputError(f"{place}: {' '.join(filter(None, (error.problem, error.context)))}") from None
-    except RecursionError:
-        raise InputError(f"{name}: {_TOO_DEEP}") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{name}: {str(error).splitlines()[0]}") from None
+    return [
+        Document(f"{name}:{line}", msgspec.json.encode(value), repeats)
+        for line, value, repeats in yaml_values(name, text, as_text)
+    ]
 
 
 def convert_strictly(data: object, into: type[T], path: str = "") -> T:
@@ -108,6 +108,12 @@ def convert_strictly(data: object, into: type[T], path: str = "") -> T:
 def closest(word: str, known: Iterable[str]) -> str:
     """What a misspelt word may have meant; empty if nothing is near."""
     return next(iter(difflib.get_close_matches(word, sorted(set(known) - {word}), 1)), "")
+
+
+def misspelt(word: str, known: Iterable[str]) -> str:
+    """As `closest`, for where the word may well be right, and only unknown: a few letters may differ."""
+    near = {each.lower(): each for each in known if abs(len(each) - len(word)) <= 3}
+    return next((near[each] for each in difflib.get_close_matches(word.lower(), sorted(near), 1, 0.8)), "")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -137,7 +143,7 @@ def _check_fields(data: object, expected: msgspec.inspect.Type, path: str) -> No
 
 def _explained(error: Exception, path: str = "") -> str:
     if isinstance(error, RecursionError):
-        return _TOO_DEEP
+        return TOO_DEEP
     cause, _, where = str(error).partition(" - at `$")
     where = f"{path}{where.rstrip('`')}".lstrip(".")
     if re.match(r"Expected `str`, got `(int|float|bool)`", cause):
@@ -155,41 +161,6 @@ def _without_nulls(data: object, key: str = "") -> object:
     return {name: _without_nulls(value, name) for name, value in data.items() if value is not None}
 
 
-class _Loader(yaml.CSafeLoader):
-    """YAML as Kubernetes reads it: keys are text, and so are dates and base-60 numbers."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, object]:
-        self.flatten_mapping(node)
-        return {str(key.value): self.construct_object(value, deep) for key, value in node.value}
-
-    def construct_text(self, node: yaml.ScalarNode) -> object:
-        return node.value
-
-    def construct_number(self, node: yaml.ScalarNode) -> object:
-        with contextlib.suppress(ValueError):
-            if ":" not in node.value:
-                return (
-                    self.construct_yaml_int(node)
-                    if node.tag.endswith("int")
-                    else self.construct_yaml_float(node)
-                )
-        return node.value
-
-
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_number)
-_Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_number)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_text)
-_Loader.add_constructor("tag:yaml.org,2002:value", _Loader.construct_text)
-
-
-class _TextLoader(_Loader):
-    pass
-
-
-for _tag in ("int", "float", "bool"):
-    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_text)
-
-
 def _json_documents(name: str, text: str) -> Iterator[Document]:
     """Objects one after another, as `jq '.items[]'` prints them."""
     decoder, end, line = json.JSONDecoder(), 0, 1
@@ -200,63 +171,14 @@ def _json_documents(name: str, text: str) -> Iterator[Document]:
         line += text.count("\n", found.start(), end)
 
 
-def _yaml_documents(name: str, loader: _Loader) -> Iterator[Document]:
-    while loader.check_node():
-        node = loader.get_node()
-        if node is not None and (data := loader.construct_document(node)) is not None:
-            yield Document(f"{name}:{node.start_mark.line + 1}", msgspec.json.encode(data))
+def _repeats_in(name: str, text: str) -> tuple[Repeat, ...]:
+    found: list[Repeat] = []
 
+    def mapping(pairs: list[tuple[str, object]]) -> dict[str, object]:
+        last = dict(pairs)
+        found.extend(Repeat(name, key) for key, value in pairs if value is not last[key] != value)
+        return last
 
-@dataclass(slots=True)
-class _Collection:
-    anchor: str | None
-    values_before: int
-    #: None for a sequence.
-    keys: set[str] | None
-    children: int = 0
-
-    def take(self, child: yaml.NodeEvent) -> str:
-        """Returns what is wrong with the child as a key, if anything."""
-        self.children += 1
-        if self.keys is None or self.children % 2 == 0 or isinstance(child, yaml.AliasEvent):
-            return ""
-        if not isinstance(child, yaml.ScalarEvent):
-            return "a key must be plain text; is this a template that has not been rendered?"
-        if child.value in self.keys and child.value != "<<":
-            return f"{child.value!r} is given twice"
-        self.keys.add(child.value)
-        return ""
-
-
-def _check_structure(name: str, text: str) -> None:
-    """Run before anything is built, since building recurses, multiplies aliases and hides repeated keys."""
-    sizes: dict[str | None, int] = {}
-    unclosed: list[_Collection] = []
-    values = aliased = 0
-    for event in yaml.parse(text, yaml.CSafeLoader):
-        problem = unclosed[-1].take(event) if unclosed and isinstance(event, yaml.NodeEvent) else ""
-        if isinstance(event, yaml.ScalarEvent):
-            sizes[event.anchor] = size = 1 + len(event.value) // 64
-            values += size
-        elif isinstance(event, yaml.CollectionStartEvent):
-            unclosed.append(
-                _Collection(
-                    event.anchor, values, set() if isinstance(event, yaml.MappingStartEvent) else None
-                )
-            )
-            values += 1
-            if len(unclosed) > MAX_DEPTH:
-                problem = _TOO_DEEP
-        elif isinstance(event, yaml.CollectionEndEvent):
-            closed = unclosed.pop()
-            sizes[closed.anchor] = values - closed.values_before
-        elif isinstance(event, yaml.AliasEvent):
-            values += sizes.get(event.anchor, 0)
-            aliased += sizes.get(event.anchor, 0)
-            if any(each.anchor == event.anchor for each in unclosed):
-                problem = f"alias *{event.anchor} is inside its own anchor"
-            elif aliased > MAX_ALIASED_VALUES:
-                problem = f"aliases expand to more than the limit of {MAX_ALIASED_VALUES:,} values"
-        if problem:
-            mark = event.start_mark
-            raise InputError(f"{name}:{mark.line + 1}:{mark.column + 1}: {problem}" if mark else problem)
+    if len(text) <= _HANDWRITTEN:
+        json.loads(text, object_pairs_hook=mapping, parse_int=str)
+    return tuple(found)
