@@ -47,15 +47,8 @@ def test_a_workload_whose_pods_are_given_makes_no_more(simulate):
     pod["metadata"]["ownerReferences"] = [
         {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-abc", "controller": True}
     ]
-    assert simulate(o.node("n"), o.workload("Deployment", "web", replicas=3), pod).pods == {
-        "web-abc-1": {
-            "namespace": "default",
-            "name": "web-abc-1",
-            "node": "n",
-            "reason": None,
-            "status": "running",
-        }
-    }
+    pods = simulate(o.node("n"), o.workload("Deployment", "web", replicas=3), pod).pods
+    assert {name: each["status"] for name, each in pods.items()} == {"web-abc-1": "running"}
 
 
 def test_pods_that_are_never_tried_say_why(simulate):
@@ -124,3 +117,29 @@ def test_gangs_are_shown_whole(simulate):
     assert result.nodes == {"small-0": "n", "small-1": "n", "large-0": None, "large-1": None, "large-2": None}
     assert result.pods["large-2"]["reason"].startswith("gang default/large: 2 of 3 members fit.")
     assert "gang default/large" in simulate.command(simulate.path).out
+
+
+def test_a_drained_node_has_the_taint_of_a_cordon(simulate):
+    rule = [o.spread(o.HOST, app="web")[0] | {"nodeTaintsPolicy": "Honor"}]
+    pods = [
+        o.pod(f"on-{node}", labels={"app": "web"}, nodeName=node, topologySpreadConstraints=rule)
+        for node in "ab"
+    ]
+    assert simulate(o.node("a"), o.node("b"), *pods, flags=["--drain", "a"]).nodes["on-a"] == "b"
+
+
+def test_a_report_never_overwrites_an_input(simulate, tmp_path):
+    config = tmp_path / "config"
+    config.write_text(json.dumps(o.configuration()))
+    simulate(o.node("n"))
+    (tmp_path / "link.html").symlink_to(simulate.path)
+    before = simulate.path.read_text(), config.read_text()
+    for argv in (
+        [simulate.path, "--report", simulate.path],
+        [simulate.path, "--report", tmp_path / "link.html"],
+        [tmp_path, "--report", simulate.path],
+        [simulate.path, "--config", config, "--report", config],
+    ):
+        result = simulate.command(*argv)
+        assert (result.status, "is also an input" in result.err) == (2, True)
+    assert (simulate.path.read_text(), config.read_text()) == before

@@ -13,8 +13,10 @@ examples:
 """
 
 import argparse
+import contextlib
 import dataclasses
 import gc
+import os
 import re
 import sys
 from pathlib import Path
@@ -31,14 +33,14 @@ from berth.model.base import InputError, at
 from berth.model.documents import read_file, suggestion
 from berth.model.gangs import TOPOLOGY_PREFERRED, TOPOLOGY_REQUIRED
 from berth.model.lifetime import BOUND_ESTIMATE, EXPECTED_RUNTIME, MOVABLE
-from berth.model.words import counted, listed
+from berth.model.words import listed
 from berth.quota.survey import unsigned_warning
 from berth.simulate import nodes
-from berth.simulate.manifests import Manifests
-from berth.simulate.objects import Workload
+from berth.simulate.manifests import Manifests, files_at
 from berth.simulate.replay import Replay, comes_back
 from berth.simulate.simulation import Outcome, Setup
 from berth.simulate.times import ARRIVES_AFTER, RUNS_FOR, times_in
+from berth.simulate.workloads.base import Workload
 
 _PODS_WAIT = 1
 _ANNOTATIONS = (
@@ -64,7 +66,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--compare", type=Path, metavar="CONFIG", help="run again with this configuration or queue file"
     )
-    parser.add_argument("--fail-on-pending", action="store_true", help="exit 1 if any pod gets no node")
+    parser.add_argument(
+        "--fail-on-pending", action="store_true", help="exit 1 if any pod gets no node, or is not simulated"
+    )
     parser.add_argument("--report", type=Path, metavar="FILE", help="write a page with charts")
     parser.add_argument("-o", "--output", choices=("table", "json"), default="table")
     inputs.add_arguments(parser)
@@ -78,12 +82,14 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError("give some manifests, or --from-cluster")
     if sum(number for _, number in args.add_nodes) > nodes.MAX_ADDED_NODES:
         raise InputError(f"--add-nodes: more than the limit of {nodes.MAX_ADDED_NODES:,} nodes")
-    if args.report and not args.report.parent.is_dir():
-        raise InputError(f"--report: there is no folder {args.report.parent}")
+    if args.report:
+        _check_report(args)
     # Nearly everything that a simulation makes lives to its end.
     gc.disable()
     try:
-        replays = _replays(args)
+        given = inputs.Inputs(args, live=args.from_cluster)
+        manifests = given.read(args.paths)
+        replays = _replays(given, manifests, args)
     finally:
         gc.freeze()
         gc.enable()
@@ -97,8 +103,25 @@ def execute(args: argparse.Namespace) -> int:
         print_replay(first)
     if args.report:
         _write_report(args.report, replays)
+    if not args.fail_on_pending:
+        return 0
+    if manifests.not_simulated:
+        note("--fail-on-pending: failing, since some pods were not simulated")
+        return _PODS_WAIT
     outcomes = (each for replay in replays.values() for each in replay.simulation.outcomes.values())
-    return _PODS_WAIT if args.fail_on_pending and any(map(_wants_a_node, outcomes)) else 0
+    return _PODS_WAIT if any(map(_wants_a_node, outcomes)) else 0
+
+
+def _check_report(args: argparse.Namespace) -> None:
+    if not args.report.parent.is_dir():
+        raise InputError(f"--report: there is no folder {args.report.parent}")
+    if not args.report.is_file():
+        return
+    named = [each for each in (*args.paths, args.config, args.queues, args.compare, args.kubeconfig) if each]
+    for file in (file for each in named for file in files_at(Path(each))):
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.fstat(0) if file == Path("-") else file.stat(), args.report.stat()):
+                raise InputError(f"--report: {args.report} is also an input, and would be overwritten")
 
 
 def _wants_a_node(outcome: Outcome) -> bool:
@@ -107,12 +130,8 @@ def _wants_a_node(outcome: Outcome) -> bool:
     )
 
 
-def _replays(args: argparse.Namespace) -> dict[str, Replay]:
+def _replays(given: inputs.Inputs, manifests: Manifests, args: argparse.Namespace) -> dict[str, Replay]:
     """By the names of their configurations."""
-    given = inputs.Inputs(args, live=args.from_cluster)
-    manifests = given.read(args.paths)
-    for caveat in manifests.caveats:
-        note(caveat)
     _change_nodes(manifests, args)
     setup = given.setup(manifests, guesses_schedulers=args.from_cluster)
     setups = _compared(setup, args) if args.compare else {"": setup}
@@ -149,6 +168,8 @@ def _change_nodes(manifests: Manifests, args: argparse.Namespace) -> None:
 
 
 def _note_idle(manifests: Manifests, replay: Replay) -> None:
+    for caveat in manifests.caveats:
+        note(caveat)
     for fault in replay.loader.skipped:
         note(f"left out: {fault}")
     given = [each.object for each in manifests.all if not each.stored]
@@ -156,12 +177,10 @@ def _note_idle(manifests: Manifests, replay: Replay) -> None:
         type(e).__name__ for e in given if not isinstance(e, api.Pod | Workload) and times_in(e.metadata)
     }:
         note(f"no effect: {ARRIVES_AFTER} and {RUNS_FOR} on a {listed(sorted(kinds), last='or')}")
-    templates = [each.spec.template.metadata for each in given if isinstance(each, Workload)]
+    templates = [pods.template.metadata for each in manifests.all for pods in each.pod_sets]
     used = {key for each in (*[e.metadata for e in given], *templates) for key in each.annotations}
     for key in sorted(each for each in used - set(_ANNOTATIONS) if each.startswith("berth/")):
         note(f"no effect: the annotation {key}{suggestion(key, _ANNOTATIONS)}")
-    if manifests.is_live and (idle := [e.key for e in given if replay.loader.controllers.is_idle(e)]):
-        note(f"no effect: {counted(len(idle), 'workload')} with pods in the cluster already: {listed(idle)}")
 
 
 def _run(replay: Replay) -> None:

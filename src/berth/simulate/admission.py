@@ -1,14 +1,16 @@
 """The defaults that the API server and its admission plugins give to nodes and pods."""
 
+from collections.abc import Iterator
+
 import msgspec
 from msgspec.structs import replace
 
 from berth.model import api
 from berth.model.base import InputError, Metadata
-from berth.model.resources import CPU, MEMORY, container_totals, is_pod_level
-from berth.simulate.manifests import Manifests
-from berth.simulate.objects import LimitRange, PriorityClass, RuntimeClass
-from berth.simulate.validation import check_node, check_pod_spec
+from berth.simulate import refusals
+from berth.simulate.manifests import Manifest, Manifests
+from berth.simulate.objects import Limit, LimitRange, PriorityClass, RuntimeClass
+from berth.simulate.validation import check_node, check_pod_spec, check_quantities, with_resource_defaults
 
 NODE_CRITICAL = PriorityClass(Metadata(name="system-node-critical"), value=2_000_001_000)
 _SYSTEM_CLASSES = {
@@ -40,27 +42,74 @@ class Admission:
         self._priorities[""] = min(defaults, key=lambda each: each.value, default=PriorityClass())
         self._runtimes = {each.key: each for each in manifests.of(RuntimeClass)}
         self._container_defaults: dict[str, api.Resources] = {}
-        for limit_range in manifests.of(LimitRange):
-            self._add_limit_range(limit_range)
-        self._admitted: dict[bytes, api.PodSpec] = {}
+        self._limits: dict[str, list[Limit]] = {}
+        for manifest in manifests.all:
+            if isinstance(manifest.object, LimitRange):
+                with manifest.blamed():
+                    self._add_limit_range(manifest.object)
+        self._remarks = manifests.remarks
+        #: Each spec as admitted, and why the API server would have refused it.
+        self._admitted: dict[bytes, tuple[api.PodSpec, tuple[str, ...]]] = {}
 
-    def admit(self, metadata: Metadata, spec: api.PodSpec, path: str = "spec") -> api.PodSpec:
+    def admit(
+        self, metadata: Metadata, spec: api.PodSpec, source: Manifest, path: str = "spec"
+    ) -> api.PodSpec:
         """`path` locates the spec in its manifest."""
         # A pod that has a priority has been through a real API server, and the defaults there are settled.
         namespace = metadata.namespace if spec.priority is None else ""
-        key = msgspec.msgpack.encode((namespace, replace(spec, node_name="")))
-        admitted = self._admitted.get(key)
-        if admitted is None:
+        key = msgspec.msgpack.encode((namespace, replace(spec, node_name=spec.node_name and "any")))
+        if (known := self._admitted.get(key)) is None:
             check_pod_spec(spec, path)
-            admitted = _with_resource_defaults(spec, self._container_defaults.get(namespace, api.Resources()))
-            admitted = self._admitted[key] = _with_default_tolerations(self._with_classes(admitted, path))
+            admitted = with_resource_defaults(spec, self._container_defaults.get(namespace, api.Resources()))
+            faults = tuple(self._faults(admitted, namespace))
+            known = self._admitted[key] = (
+                _with_default_tolerations(self._with_classes(admitted, path)),
+                faults,
+            )
+        admitted, faults = known
+        for fault in faults:
+            self._warn(source, f"{path}.{fault}")
         if admitted.node_name != spec.node_name:
             admitted = replace(admitted, node_name=spec.node_name)
         return _with_label_keys(admitted, metadata.labels)
 
+    def check_name(self, source: Manifest) -> None:
+        if not refusals.is_name(source.object.metadata.name):
+            self._warn(source, "metadata.name: may have only lower-case letters, digits, - and .")
+
+    def check_labels(self, labels: dict[str, str], source: Manifest) -> None:
+        for key, value in labels.items():
+            # A simulation's own UIDs are not valid values.
+            if not (refusals.is_label(key, value) or key.endswith("-uid")):
+                self._warn(source, f"the label {key} has an invalid key or value")
+
+    def priority_of(self, spec: api.PodSpec) -> int:
+        if spec.priority is not None:
+            return spec.priority
+        return self._priorities.get(spec.priority_class_name, PriorityClass()).value
+
+    def _warn(self, source: Manifest, fault: str) -> None:
+        self._remarks.add(source.place, source.title, f"the API server would refuse this: {fault}")
+
+    def _faults(self, spec: api.PodSpec, namespace: str) -> Iterator[str]:
+        yield from refusals.of_spec(spec)
+        if spec.priority is None and (spec.runtime_class_name or spec.overhead):
+            yield from refusals.of_runtime(spec, self._runtimes.get(spec.runtime_class_name))
+        for limit in self._limits.get(namespace, ()):
+            yield from refusals.of_limit(spec, limit)
+
     def _add_limit_range(self, limit_range: LimitRange) -> None:
         namespace = limit_range.metadata.namespace
-        for limit in limit_range.spec.limits:
+        for index, limit in enumerate(limit_range.spec.limits):
+            for each in (
+                limit.min,
+                limit.max,
+                limit.default,
+                limit.default_request,
+                limit.max_limit_request_ratio,
+            ):
+                check_quantities(each, f"spec.limits[{index}]")
+            self._limits.setdefault(namespace, []).append(limit)
             if limit.type == "Container":
                 known = self._container_defaults.get(namespace, api.Resources())
                 limits = limit.max | limit.default
@@ -91,29 +140,6 @@ class Admission:
                 tolerations=tuple(dict.fromkeys(spec.tolerations + runtime.scheduling.tolerations)),
             )
         return spec
-
-
-def _with_resource_defaults(spec: api.PodSpec, defaults: api.Resources) -> api.PodSpec:
-    def completed(container: api.Container) -> api.Container:
-        given, ports = container.resources, container.ports
-        if spec.host_network:
-            ports = tuple(replace(port, host_port=port.host_port or port.container_port) for port in ports)
-        resources = api.Resources(
-            defaults.requests | given.limits | given.requests, defaults.limits | given.limits
-        )
-        return replace(container, resources=resources, ports=ports)
-
-    spec = replace(
-        spec,
-        containers=tuple(map(completed, spec.containers)),
-        init_containers=tuple(map(completed, spec.init_containers)),
-    )
-    if not spec.resources.limits:
-        return spec
-    totals = container_totals(spec, api.PodStatus(), {})
-    requests = {name: limit for name, limit in spec.resources.limits.items() if is_pod_level(name)}
-    requests |= {name: f"{milli}m" for name, milli in totals.items() if name in (CPU, MEMORY)}
-    return replace(spec, resources=replace(spec.resources, requests=requests | spec.resources.requests))
 
 
 def _with_default_tolerations(spec: api.PodSpec) -> api.PodSpec:

@@ -5,22 +5,27 @@ from collections.abc import Iterable
 
 from berth.dialects.membership import gang_of
 from berth.simulate.simulation import Outcome
+from berth.simulate.workloads import jobset, kubeflow, leaderworkerset, spark
 
 # Those on preemption, which are long and seldom the point.
 _REMARKS = re.compile(
     r"\. (no new claims to deallocate|still not schedulable|preemption: ).*?(?= Queue root|$)"
 )
+#: The labels of operators whose pods have several controllers.
+_JOB_NAMES = (jobset.NAME, kubeflow.NAME, leaderworkerset.NAME, spark.NAME)
 
 
 def families(outcomes: Iterable[Outcome]) -> dict[str, list[Outcome]]:
-    """Pods go together by gang, by controller, or by names that differ only in a final number."""
+    """Pods go together by gang, by job, by controller, or by names that differ only in a final number."""
     found: dict[str, list[Outcome]] = {}
     for each in outcomes:
         metadata = each.pod.metadata
         if gang := gang_of(each.pod):
             found.setdefault(f"gang {gang}", []).append(each)
             continue
-        if owner := metadata.controller:
+        if job := next(filter(None, map(metadata.labels.get, _JOB_NAMES)), ""):
+            stem = f"{job}-"
+        elif owner := metadata.controller:
             stem = owner.name.removesuffix(f"-{metadata.labels.get('pod-template-hash')}") + "-"
         else:
             stem = metadata.name.rstrip("0123456789")

@@ -4,24 +4,29 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from berth.dialects.coscheduling import FinishedMember, PodGroup, gang_key
+from berth.dialects.coscheduling import FinishedMember, gang_key
 from berth.dialects.yunikorn.metadata import PriorityClass
 from berth.engine.changes import Listed
 from berth.model import api
 from berth.model.base import ApiObject, InputError, Metadata
 from berth.model.devices import ResourceClaim
-from berth.model.gangs import is_pause_pod
+from berth.model.gangs import GangDefinition, is_pause_pod
 from berth.model.kinds import KIND_OF
 from berth.model.lifetime import expected_runtime
 from berth.model.storage import PersistentVolume, PersistentVolumeClaim
 from berth.simulate import budgets, objects
 from berth.simulate.admission import Admission, admit_namespace, admit_node
 from berth.simulate.claims import admit_claim
+from berth.simulate.controllers import Controllers
+from berth.simulate.kinds import DIALECT_KINDS
 from berth.simulate.manifests import Manifest, Manifests
-from berth.simulate.objects import DaemonSet, PodDisruptionBudget, Workload
+from berth.simulate.objects import PodDisruptionBudget
 from berth.simulate.simulation import Simulation
 from berth.simulate.volumes import admit_volume
-from berth.simulate.workloads import Controllers
+from berth.simulate.workloads.base import PodSet, Workload
+from berth.simulate.workloads.builtin import DaemonSet
+
+_DIALECT_TYPES = frozenset(each.type for each in DIALECT_KINDS)
 
 
 class Loader:
@@ -39,28 +44,45 @@ class Loader:
                     simulation.store(admit_node(manifest.object))
                 except InputError as error:
                     self._refuse(manifest, error)
-        self.controllers = Controllers(manifests, self._admission, simulation.cluster)
+        self.controllers = Controllers(manifests, self._admission, simulation)
 
     def load(self, take_pod: Callable[[api.Pod, Manifest], None] | None = None) -> None:
         """Everything but the nodes, which are there already. `take_pod` may put off a pod's `create`."""
+
+        def take(made: ApiObject, source: Manifest) -> None:
+            if take_pod and isinstance(made, api.Pod):
+                take_pod(made, source)
+            else:
+                self.create(made, source)
+
         for kind, why in self._manifests.unreadable.items():
-            if kind.type is PodGroup:
-                self._simulation.apply(Listed(PodGroup, set(), why))
+            if kind.type in _DIALECT_TYPES:
+                self._simulation.apply(Listed(kind.type, set(), why))
         for manifest in sorted(self._manifests.all, key=_loading_order):
             try:
                 for made in self._admitted(manifest):
-                    if take_pod and isinstance(made, api.Pod):
-                        take_pod(made, manifest)
+                    if isinstance(made, PodSet):
+                        self.controllers.start(made, manifest, take, timed=take_pod is not None)
                     else:
-                        self.create(made, manifest)
+                        take(made, manifest)
             except InputError as error:
                 self._refuse(manifest, error)
+
+    def add(self, manifest: Manifest) -> None:
+        """For a cluster's object, other than a pod, that comes after the start."""
+        if isinstance(manifest.object, api.Node):
+            self._simulation.store(admit_node(manifest.object))
+        for made in self._admitted(manifest):
+            assert not isinstance(made, PodSet)
+            self.create(made, manifest)
 
     def create(self, made: ApiObject, source: Manifest) -> None:
         """A cluster has its own controllers, so a claim that it lacks or has left unbound stays so."""
         claims = self._simulation.claims
         if isinstance(made, api.Pod) and not source.stored:
             expected_runtime(made.metadata)
+        elif isinstance(made, GangDefinition) and not source.stored:
+            made.gang()
         if source.stored:
             self._simulation.store(made)
         elif isinstance(made, PersistentVolumeClaim):
@@ -73,7 +95,7 @@ class Loader:
             raise manifest.fault(str(error)) from None
         self.skipped.append(str(manifest.fault(str(error))))
 
-    def _admitted(self, manifest: Manifest) -> Iterator[ApiObject]:
+    def _admitted(self, manifest: Manifest) -> Iterator[ApiObject | PodSet]:
         match given := manifest.object:
             case api.Pod() if is_pause_pod(given):
                 pass
@@ -83,15 +105,20 @@ class Loader:
             case api.Pod() if manifest.stored:
                 yield given
             case api.Pod():
-                yield replace(given, spec=self._admission.admit(given.metadata, given.spec))
+                self._admission.check_name(manifest)
+                self._admission.check_labels(given.metadata.labels, manifest)
+                yield replace(given, spec=self._admission.admit(given.metadata, given.spec, manifest))
             case objects.PriorityClass():
                 yield PriorityClass(given.metadata)
-            case PodGroup() | FinishedMember():
-                if isinstance(given, PodGroup) and not manifest.stored:
-                    given.gang()
+            case FinishedMember():
                 yield given
             case Workload():
-                yield from self.controllers.expand(given)
+                self._admission.check_name(manifest)
+                yield from filter(None, [manifest.as_parent])
+                for part in manifest.expansion.parts if manifest.expansion else ():
+                    # A PodGroup that is given stands for the one that the controller would make.
+                    if not (isinstance(part, GangDefinition) and self._manifests.find(type(part), part.key)):
+                        yield part
             case api.Namespace():
                 yield admit_namespace(given)
             case PodDisruptionBudget():
@@ -100,7 +127,9 @@ class Loader:
                 yield admit_volume(given)
             case ResourceClaim():
                 yield admit_claim(given)
-            case _ if type(given) in KIND_OF and not isinstance(given, api.Node):
+            case api.Node():
+                pass
+            case _ if type(given) in KIND_OF or type(given) in _DIALECT_TYPES:
                 yield given
 
 

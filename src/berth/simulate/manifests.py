@@ -1,68 +1,29 @@
-"""Reads the objects in files, folders and streams."""
+"""The objects that a simulation starts from, out of files, folders and a cluster."""
 
-import dataclasses
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar, cast
 
-import msgspec
-from msgspec.structs import replace
-
-from berth.dialects.coscheduling import FINISHED_MEMBERS, POD_GROUPS
-from berth.model.base import ApiObject, InputError, Wire
+from berth.model import api
+from berth.model.base import ApiObject, InputError
 from berth.model.documents import Document, read_file
-from berth.model.kinds import KINDS, NO_RIGHTS, NODES, PODS, Kind
-from berth.simulate import objects
+from berth.model.kinds import NO_RIGHTS, Kind
+from berth.simulate.expansion import Expander, Expansion
+from berth.simulate.fields import Stray
+from berth.simulate.kinds import CLUSTER_KINDS as CLUSTER_KINDS
+from berth.simulate.kinds import TRAINING_RUNTIMES
+from berth.simulate.reading import Reader, mention, named
+from berth.simulate.remarks import Remarks
 from berth.simulate.times import times_in
+from berth.simulate.workloads.base import NotSimulatedError, PodSet, Workload
+from berth.simulate.workloads.trainer import TrainJob
 
 T = TypeVar("T", bound=ApiObject)
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-_MAX_LIST_DEPTH = 10
-_NO_ITEMS = msgspec.Raw(b"null")
-#: What admission and the controllers apply to a new pod.
-_FOR_NEW_PODS = (
-    Kind(objects.PriorityClass, "scheduling.k8s.io/v1", "priorityclasses", namespaced=False),
-    Kind(objects.RuntimeClass, "node.k8s.io/v1", "runtimeclasses", namespaced=False),
-    Kind(objects.ResourceClaimTemplate, "resource.k8s.io/v1", "resourceclaimtemplates", optional=True),
-    Kind(objects.LimitRange, "v1", "limitranges"),
-)
-#: What is read of a live cluster. Nodes and pods are the only kinds that it must let Berth list.
-CLUSTER_KINDS = tuple(
-    each if each in (NODES, PODS) else dataclasses.replace(each, needs_extra_rights=True)
-    for each in (*KINDS, POD_GROUPS, FINISHED_MEMBERS, *_FOR_NEW_PODS)
-)
-_KINDS = {
-    kind.name: kind
-    for kind in (
-        *KINDS,
-        POD_GROUPS,
-        Kind(objects.Deployment, "apps/v1", "deployments"),
-        Kind(objects.ReplicaSet, "apps/v1", "replicasets"),
-        Kind(objects.StatefulSet, "apps/v1", "statefulsets"),
-        Kind(objects.DaemonSet, "apps/v1", "daemonsets"),
-        Kind(objects.Job, "batch/v1", "jobs"),
-        *_FOR_NEW_PODS,
-        Kind(objects.PodDisruptionBudget, "policy/v1", "poddisruptionbudgets"),
-    )
-}
-
-
-class _Header(Wire):
-    api_version: str = ""
-    kind: str = ""
-    items: msgspec.Raw = _NO_ITEMS
-
-
-class _Name(Wire):
-    name: str = ""
-
-
-class _Named(Wire):
-    metadata: _Name = _Name()
 
 
 @dataclass
@@ -82,6 +43,18 @@ class Manifest:
     object: ApiObject
     #: It is from a live cluster, so admission and the controllers have had their say.
     stored: bool = False
+    strays: Sequence[Stray] = ()
+    #: For a workload: what it makes, and itself as a dialect reads it.
+    expansion: Expansion | None = None
+    as_parent: ApiObject | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{type(self.object).__name__} {self.object.metadata.key}"
+
+    @property
+    def pod_sets(self) -> list[PodSet]:
+        return [each for each in self.expansion.parts if isinstance(each, PodSet)] if self.expansion else []
 
     @contextmanager
     def blamed(self) -> Iterator[ApiObject]:
@@ -92,7 +65,7 @@ class Manifest:
             raise self.fault(str(error)) from None
 
     def fault(self, cause: str) -> InputError:
-        return InputError(f"{self.place}: {type(self.object).__name__} {self.object.metadata.key}: {cause}")
+        return InputError(f"{self.place}: {self.title}: {cause}{mention(self.strays)}")
 
 
 def files_at(path: Path) -> list[Path]:
@@ -124,32 +97,48 @@ class Manifests:
         self.is_live = snapshot is not None
         self.server_minor = snapshot.minor if snapshot else None
         self.unreadable = snapshot.unreadable if snapshot else {}
-        #: How many objects of each kind were of no use to scheduling.
-        self.ignored: Counter[str] = Counter()
+        #: What may make the result wrong, and the workloads whose pods are missing from it.
+        self.remarks, self.not_simulated = Remarks(), Remarks()
+        self._reader = Reader(self.remarks)
         self._by_type: dict[type[ApiObject], dict[str, Manifest]] = defaultdict(dict)
         for found in sorted(snapshot.objects, key=_age) if snapshot else ():
             metadata = found.metadata
-            self.put(Manifest("the cluster", _named(found, metadata.namespace, metadata.name), stored=True))
+            self.put(Manifest("the cluster", named(found, metadata.namespace, metadata.name), stored=True))
         for document in documents:
-            self._read(document, _Header(), 0)
+            for place, given, strays, as_parent in self._reader.read(document):
+                self.put(manifest := Manifest(place, given, strays=strays, as_parent=as_parent))
+                for each in strays:
+                    self.remarks.add(place, manifest.title, str(each), each.topic)
+        self._expand()
 
     @property
     def caveats(self) -> Iterator[str]:
-        if ignored := sorted(self.ignored.items()):
+        if ignored := sorted(self._reader.ignored.items()):
             yield f"ignored: {', '.join(f'{count} {kind}' for kind, count in ignored)}"
-        if kinds := [kind.plural for kind, why in self.unreadable.items() if why.startswith(NO_RIGHTS)]:
+        unread = {
+            kind: why
+            for kind, why in self.unreadable.items()
+            if self.of(TrainJob) or kind not in TRAINING_RUNTIMES
+        }
+        if kinds := [kind.plural for kind, why in unread.items() if why.startswith(NO_RIGHTS)]:
             yield f"going on as if there were no {', '.join(kinds)}, which this user may not list"
+        yield from self.remarks
+        yield from self.not_simulated
 
     @property
     def is_timed(self) -> bool:
         """Whether any pod that is not a cluster's says when it arrives, or for how long it runs."""
-        given = (each.object for each in self.all if not each.stored)
         return any(
-            times_in(each.metadata)
-            or (isinstance(each, objects.Workload) and times_in(each.spec.template.metadata))
-            for each in given
-            if isinstance(each, PODS.type | objects.Workload)
+            times_in(each.object.metadata)
+            if isinstance(each.object, api.Pod)
+            else any(times_in(pods.template.metadata) for pods in each.pod_sets)
+            for each in self.all
+            if not each.stored
         )
+
+    def get(self, kind: type[T], key: str) -> T | None:
+        found = self.find(kind, key)
+        return cast(T, found.object) if found else None
 
     def find(self, kind: type[ApiObject], key: str) -> Manifest | None:
         return self._by_type[kind].get(key)
@@ -165,69 +154,39 @@ class Manifests:
             self.all.append(manifest)
         elif earlier.stored:
             earlier.place, earlier.object, earlier.stored = manifest.place, found, manifest.stored
+            earlier.strays, earlier.as_parent = manifest.strays, manifest.as_parent
         elif earlier.object != found:
             raise manifest.fault(f"is defined differently at {earlier.place}")
 
     def of(self, kind: type[T]) -> list[T]:
         return [cast(T, each.object) for each in self._by_type[kind].values()]
 
-    def _read(self, document: Document, outer: _Header, depth: int) -> None:
-        header = (
-            _Header(kind="List", items=msgspec.Raw(document.json))
-            if document.is_array
-            else document.decode(_Header)
-        )
-        # The API server's own lists name the kind once, for all items.
-        name, version = (
-            header.kind or outer.kind.removesuffix("List"),
-            header.api_version or outer.api_version,
-        )
-        if name == "List" or (name.endswith("List") and name.removesuffix("List") in _KINDS):
-            if depth == _MAX_LIST_DEPTH:
-                raise InputError(f"{document.place}: lists are nested deeper than the limit of {depth}")
-            items = Document(f"{document.place}: items", header.items)
-            for index, item in enumerate(
-                () if header.items == _NO_ITEMS else items.decode(list[msgspec.Raw])
-            ):
-                self._read(Document(f"{document.place}: items[{index}]", item), header, depth + 1)
+    def _expand(self) -> None:
+        if not (self._reader.strangers or any(issubclass(each, Workload) for each in self._by_type)):
             return
-        for missing, value in (("kind", name), ("apiVersion", version)):
-            if not value:
-                raise InputError(f"{document.place}: not a Kubernetes object, since it has no {missing}")
-        kind = _KINDS.get(name)
-        group = version.rpartition("/")[0]
-        if kind and (version == kind.api_version or version in kind.other_versions):
-            self._add(document, kind)
-        elif kind and ("." not in group or group == kind.api_version.rpartition("/")[0]):
-            raise InputError(
-                f"{document.place}: apiVersion: must be {kind.api_version} for a {name}, not {version}"
-            )
-        elif not kind and "." not in group and name.lower() in map(str.lower, _KINDS):
-            raise InputError(f"{document.place}: kind: {name!r} has the wrong case")
-        else:
-            self.ignored[name] += 1
+        expander = Expander((each.object.metadata for each in self.all), self)
+        for place, namespace, stranger in self._reader.strangers:
+            if expander.is_at_work(namespace, stranger):
+                self._reader.ignored[stranger.kind] += 1
+            else:
+                kind = f"{stranger.kind} of {stranger.api_version}"
+                why = f"not simulated: Berth does not know which pods a {kind} makes"
+                self.not_simulated.add(place, f"{stranger.kind} {namespace}/{stranger.name}", why)
+        for manifest in self.all:
+            if isinstance(manifest.object, Workload):
+                self._expand_one(manifest, manifest.object, expander)
 
-    def _add(self, document: Document, kind: Kind) -> None:
+    def _expand_one(self, manifest: Manifest, workload: Workload, expander: Expander) -> None:
         try:
-            found = document.decode(kind.type)
-        except InputError:
-            named = f"{document.place}: {kind.name} {document.decode(_Named).metadata.name}".rstrip()
-            found = Document(named, document.json).decode(kind.type)
-        metadata, known = found.metadata, self._by_type[kind.type]
-        if not (metadata.name or metadata.generate_name):
-            raise InputError(f"{document.place}: {kind.name}: metadata.name is required")
-        name = metadata.name or f"{metadata.generate_name}{len(known)}"
-        namespace = (metadata.namespace or "default") if kind.namespaced else ""
-        self.put(Manifest(document.place, _named(found, namespace, name)))
-
-
-def _named(found: ApiObject, namespace: str, name: str) -> ApiObject:
-    """Names serve as UIDs, since an object copied from a cluster and renamed keeps its old UID."""
-    metadata, key = found.metadata, f"{namespace}/{name}" if namespace else name
-    owners = tuple([replace(each, uid=f"{namespace}/{each.name}") for each in metadata.owner_references])
-    return replace(
-        found, metadata=replace(metadata, name=name, namespace=namespace, uid=key, owner_references=owners)
-    )
+            with manifest.blamed():
+                expansion = manifest.expansion = expander.expand(workload)
+        except NotSimulatedError as why:
+            self.not_simulated.add(manifest.place, manifest.title, f"not simulated: {why}")
+            return
+        if expansion.idle:
+            self.remarks.add(manifest.place, manifest.title, f"makes no pods, since {expansion.idle}")
+        for path in expansion.left_out:
+            self.remarks.add(manifest.place, manifest.title, f"no effect: {path}")
 
 
 def _age(found: ApiObject) -> float:

@@ -22,6 +22,8 @@ STATE_TAINTS = (
     "ToBeDeletedByClusterAutoscaler",
     "karpenter.sh/disrupt",
 )
+#: What the node controller gives a cordoned node.
+_CORDON = api.Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 _STAY_WITH_NODE = ("DaemonSet", "Node")
 
 
@@ -39,7 +41,10 @@ def drain(manifests: Manifests, name: str) -> list[api.Pod]:
     """Cordons the node. Returns the pods that must now find another."""
     source = _find(manifests, name)
     assert isinstance(source.object, api.Node)
-    source.object = replace(source.object, spec=replace(source.object.spec, unschedulable=True))
+    taints = tuple(dict.fromkeys((*source.object.spec.taints, _CORDON)))
+    source.object = replace(
+        source.object, spec=replace(source.object.spec, unschedulable=True, taints=taints)
+    )
     moved = []
     for manifest in manifests.all:
         pod = manifest.object

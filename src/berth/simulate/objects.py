@@ -1,52 +1,7 @@
 """The objects that only a simulation reads, because in a cluster something else acts on them."""
 
-from berth.model import api, devices, storage
+from berth.model import api, devices
 from berth.model.base import ApiObject, Wire
-
-
-class Ordinals(Wire):
-    start: int = 0
-
-
-class WorkloadSpec(Wire):
-    template: api.PodTemplate
-    selector: api.LabelSelector | None = None
-    replicas: int = 1
-    ordinals: Ordinals = Ordinals()
-    parallelism: int = 1
-    completions: int | None = None
-    suspend: bool = False
-    volume_claim_templates: tuple[storage.PersistentVolumeClaim, ...] = ()
-
-
-class WorkloadStatus(Wire):
-    succeeded: int = 0
-    conditions: tuple[api.Condition, ...] = ()
-
-
-class Workload(ApiObject, kw_only=True):
-    spec: WorkloadSpec
-    status: WorkloadStatus = WorkloadStatus()
-
-
-class Deployment(Workload):
-    pass
-
-
-class ReplicaSet(Workload):
-    pass
-
-
-class StatefulSet(Workload):
-    pass
-
-
-class DaemonSet(Workload):
-    pass
-
-
-class Job(Workload):
-    pass
 
 
 class ClaimTemplateSpec(Wire):

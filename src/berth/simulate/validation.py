@@ -1,12 +1,14 @@
-"""The API server's checks on the fields that scheduling reads, so that a typo gives an error."""
+"""The API server's checks and defaults for the fields that scheduling reads. A typo gives an error."""
 
 from collections.abc import Iterable
+
+from msgspec.structs import replace
 
 from berth.model import api
 from berth.model.base import InputError
 from berth.model.documents import suggestion
 from berth.model.quantity import parse_milli
-from berth.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY
+from berth.model.resources import CPU, EPHEMERAL_STORAGE, MEMORY, container_totals, is_pod_level
 from berth.model.selectors import Requirement
 from berth.plugins.pod_topology_spread import check_constraints
 
@@ -53,6 +55,29 @@ def check_pod_spec(spec: api.PodSpec, path: str) -> None:
     _check_node_affinity(spec.affinity.node_affinity, f"{path}.affinity.nodeAffinity")
     _check_pod_affinity(spec.affinity.pod_affinity, f"{path}.affinity.podAffinity")
     _check_pod_affinity(spec.affinity.pod_anti_affinity, f"{path}.affinity.podAntiAffinity")
+
+
+def with_resource_defaults(spec: api.PodSpec, defaults: api.Resources) -> api.PodSpec:
+    def completed(container: api.Container) -> api.Container:
+        given, ports = container.resources, container.ports
+        if spec.host_network:
+            ports = tuple(replace(port, host_port=port.host_port or port.container_port) for port in ports)
+        resources = api.Resources(
+            defaults.requests | given.limits | given.requests, defaults.limits | given.limits
+        )
+        return replace(container, resources=resources, ports=ports)
+
+    spec = replace(
+        spec,
+        containers=tuple(map(completed, spec.containers)),
+        init_containers=tuple(map(completed, spec.init_containers)),
+    )
+    if not spec.resources.limits:
+        return spec
+    totals = container_totals(spec, api.PodStatus(), {})
+    requests = {name: limit for name, limit in spec.resources.limits.items() if is_pod_level(name)}
+    requests |= {name: f"{milli}m" for name, milli in totals.items() if name in (CPU, MEMORY)}
+    return replace(spec, resources=replace(spec.resources, requests=requests | spec.resources.requests))
 
 
 def check_quantities(resources: api.ResourceList, path: str) -> None:
