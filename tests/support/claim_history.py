@@ -1,22 +1,17 @@
 """Random histories of volumes and devices, in which writes fail and the watch lags behind them."""
 
 import copy
-from collections import Counter, deque
-
-import msgspec
+from collections import deque
 
 from berth.engine.actions import Bind, Prepare
 from berth.engine.changes import BindFailed, Prepared
 from berth.state import steps
 from tests.support import claims as c
 from tests.support import objects as o
+from tests.support.claim_recount import check_nothing_is_overdrawn
 from tests.support.generate_claims import NODES
 
 PVC, PV, CLAIM = "PersistentVolumeClaim", "PersistentVolume", "ResourceClaim"
-
-
-def plain(struct):
-    return msgspec.json.decode(msgspec.json.encode(struct))
 
 
 class ClaimHistory:
@@ -32,12 +27,8 @@ class ClaimHistory:
         for each in objects:
             self.truth[each["kind"], each["metadata"]["name"]] = each
             self.unheard.append(copy.deepcopy(each))
-        results = [
-            r
-            for each in self.of(CLAIM)
-            for r in each.get("status", {}).get("allocation", {}).get("devices", {}).get("results", [])
-        ]
-        assert max(Counter((r["pool"], r["device"]) for r in results).values(), default=1) == 1
+        if any(each["kind"] == CLAIM for each in objects):
+            check_nothing_is_overdrawn(self.of("ResourceSlice"), self.of(CLAIM))
 
     def remove(self, kind, name):
         if self.truth.pop((kind, name), None):
@@ -83,6 +74,7 @@ class ClaimHistory:
                 assert action.pod.uid in [
                     each["uid"] for each in self.truth[CLAIM, name.name]["status"]["reservedFor"]
                 ]
+                assert not self.unready(self.truth[CLAIM, name.name])
             assert all(
                 self.truth[PVC, name.name]["spec"].get("volumeName")
                 for name in action.pod.shape.claims.volumes
@@ -109,15 +101,17 @@ class ClaimHistory:
             case steps.ReserveClaim(claim, _, allocation, allocates):
                 stored = self.truth[CLAIM, claim.metadata.name]
                 status = stored.setdefault("status", {})
-                if status.get("allocation", plain(allocation) if allocates else None) != plain(allocation):
+                if status.get("allocation", c.plain(allocation) if allocates else None) != c.plain(
+                    allocation
+                ):
                     return False
                 status |= {
-                    "allocation": plain(allocation),
+                    "allocation": c.plain(allocation),
                     "reservedFor": [*status.get("reservedFor", []), consumer],
                 }
             case steps.CreateClaim(_, _, allocation):
                 stored = c.device_claim(self.dice.name("made")) | {
-                    "status": {"allocation": plain(allocation), "reservedFor": [consumer]}
+                    "status": {"allocation": c.plain(allocation), "reservedFor": [consumer]}
                 }
                 stored["metadata"] |= c.made_for(pod.uid)
             case steps.ReleaseClaim(claim, deallocates):
@@ -129,6 +123,10 @@ class ClaimHistory:
                 return True
         self.write(stored)
         return True
+
+    def unready(self, claim):
+        said = [e["type"] for each in claim.get("status", {}).get("devices", ()) for e in each["conditions"]]
+        return [] if "Attached" in said else [e for e in c.results_of(claim) if "bindingConditions" in e]
 
     def release(self, claim, uid, deallocates=True):
         status = claim.get("status", {})
@@ -207,3 +205,56 @@ class ClaimHistory:
             ):
                 return
         raise AssertionError("the core does not come to rest")
+
+
+class SharingHistory(ClaimHistory):
+    """Also gangs, drivers that are slow or fail, taints that come and go, and failover."""
+
+    def __init__(self, dice, make_core):
+        self.make_core = make_core
+        super().__init__(dice, make_core())
+        for each in self.of("ResourceSlice"):
+            for device in each["spec"].get("devices", [])[::3]:
+                device |= c.ATTACHED
+            self.write(each)
+
+    def add_gang(self):
+        name, claims = self.dice.name("g"), [self.dice.device_claim() for _ in range(2)]
+        uses = [[{"name": "c", "resourceClaimName": each["metadata"]["name"]}] for each in claims]
+        members = [o.member(name, self.dice.name("p"), "10m", resourceClaims=each) for each in uses]
+        self.write(*claims, o.pod_group(name, 2), *members)
+
+    def run_driver(self, may_fail=True):
+        """Returns whether it had anything to do."""
+        for claim in self.of(CLAIM):
+            if (results := self.unready(claim)) and "devices" not in claim["status"]:
+                condition = "Broken" if may_fail and self.dice.random() < 0.25 else "Attached"
+                claim["status"]["devices"] = c.device_statuses(results, condition)
+                self.write(claim)
+                return True
+        return False
+
+    def change_supply(self):
+        """Nothing shrinks, so that whatever is overdrawn is the scheduler's fault."""
+        dice = self.dice
+        published = dice.choice([each for each in self.of("ResourceSlice") if "devices" in each["spec"]])
+        dice.choice(published["spec"]["devices"])["taints"] = dice.choice([[], [], [o.taint("ecc")]])
+        self.write(published, dice.choice([dice.rule(), dice.node(dice.choice(NODES))]))
+
+    def fail_over(self):
+        """Some of the old leader's writes arrive, whole or in part, before the new one lists."""
+        for action in self.unwritten:
+            self.write_action(action, self.dice.random() < 0.5)
+        now, self.core = self.core.now, self.make_core()
+        self.core.now, self.unwritten = now, []
+        self.unheard.clear()
+        self.core.add(*self.dice.sample(list(self.truth.values()), len(self.truth)))
+
+    def play(self):
+        moves = [super().play, self.add_gang, self.run_driver, self.delete_pod, self.fail_over]
+        self.dice.choices(moves, [100, 1, 4, 2, 0.3])[0]()
+
+    def settle(self):
+        super().settle()
+        while self.run_driver(may_fail=False):
+            super().settle()

@@ -1,11 +1,17 @@
 """Short ways to write volumes, devices and the claims on them."""
 
+import msgspec
+
 from tests.support import objects as o
 
 CSI, GPUS = "disk.example.com", "gpu.example.com"
 STORAGE, RESOURCE = "storage.k8s.io/v1", "resource.k8s.io/v1"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 STATIC = "kubernetes.io/no-provisioner"
+
+
+def plain(struct):
+    return msgspec.json.decode(msgspec.json.encode(struct))
 
 
 def storage_class(name, provisioner=CSI, mode="WaitForFirstConsumer", **fields):
@@ -144,3 +150,57 @@ def made_for(pod_uid):
         "annotations": {"resource.kubernetes.io/extended-resource-claim": "true"},
         "ownerReferences": [owner],
     }
+
+
+def shared_device(name, memory="80Gi", fields=None, **policy):
+    capacity = {"memory": {"value": memory, **({"requestPolicy": policy} if policy else {})}}
+    return device(name, fields={"allowMultipleAllocations": True, "capacity": capacity, **(fields or {})})
+
+
+def share(memory, *expressions, **fields):
+    return wanting(*expressions, capacity={"requests": {"memory": memory}}, **fields)
+
+
+def counters(**values):
+    return {name: {"value": str(value)} for name, value in values.items()}
+
+
+def partition(name, size, counter_set="gpu", fields=None, **draws):
+    """By default it draws `size` Gi of memory."""
+    consumes = [{"counterSet": counter_set, "counters": counters(**draws or {"memory": f"{size}Gi"})}]
+    return device(name, f"{size}Gi", {"consumesCounters": consumes, **(fields or {})}, size=size)
+
+
+def sized(size, **fields):
+    return wanting(f"{attribute('size')} == {size}", **fields)
+
+
+def partitioned(node, devices, sets=None, apart=False, **reach):
+    """The slices of a pool: one as in 1.34, or two with the counters `apart`, as later."""
+    sets = sets or {"gpu": {"memory": "80Gi"}}
+    shared = {"sharedCounters": [{"name": name, "counters": counters(**each)} for name, each in sets.items()]}
+    first = resource_slice(node, devices, slices=1 + apart, **reach)
+    where = {"allNodes": True} if "perDeviceNodeSelection" in reach else reach
+    last = resource_slice(node, [], f"{node}-counters", slices=2, **where) if apart else first
+    last["spec"] = {key: value for key, value in last["spec"].items() if value} | shared
+    return [first, last] if apart else [first]
+
+
+def taint_rule(name, selector, effect="NoSchedule", version="v1"):
+    spec = {"taint": o.taint(name, effect), **({} if selector is None else {"deviceSelector": selector})}
+    return o.manifest(f"resource.k8s.io/{version}", "DeviceTaintRule", name, spec=spec)
+
+
+ATTACHED = {"bindsToNode": True, "bindingConditions": ["Attached"], "bindingFailureConditions": ["Broken"]}
+
+
+def device_statuses(results, condition):
+    """What a driver writes in `status.devices`."""
+    true = {"type": condition, "status": "True", "reason": "Driver", "message": "so it is"}
+    conditions = [true | {"lastTransitionTime": "2026-01-01T00:00:00Z"}]
+    keys = ("driver", "pool", "device", "shareID")
+    return [{key: each[key] for key in keys if key in each} | {"conditions": conditions} for each in results]
+
+
+def results_of(claim):
+    return claim.get("status", {}).get("allocation", {}).get("devices", {}).get("results", [])

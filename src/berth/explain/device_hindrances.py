@@ -1,6 +1,6 @@
 """Which taint, capacity or counter keeps each of a node's devices from a request, and what would fit."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from enum import IntEnum, auto
 
@@ -180,10 +180,7 @@ class Tally:
 
     def _resized(self, positions: list[int]) -> Iterator[Change]:
         limits = {each.name: each for each in self._supply.stock.slots[positions[0]].traits.limits}
-        asked = {
-            name if name in limits else closest(name.rpartition("/")[2], limits) or name: amount
-            for name, amount in self._option.capacity
-        }
+        asked = {_meant(name, limits): amount for name, amount in self._option.capacity}
         for limit, _, left in [each for position in positions for each in self._short(position)]:
             asked[limit.name] = min(self._largest(limit, left), asked.get(limit.name, limit.total))
         changed = dict(asked.items() - set(self._option.capacity))
@@ -191,6 +188,12 @@ class Tally:
             requests = {name: spelled(amount, limits[name].binary) for name, amount in asked.items()}
             text = f"ask for {listed(f'{requests[name]} of {name}' for name in sorted(changed))}"
             yield Change(text, "capacity", {"requests": requests})
+
+
+def _meant(name: str, known: Collection[str]) -> str:
+    """The driver's spelling of a capacity that has a domain too many or too few, or a slip."""
+    same = (each for each in known if each.rpartition("/")[2] == name.rpartition("/")[2])
+    return name if name in known else next(same, None) or closest(name, known) or name
 
 
 def _hindrance(option: Option, slot: Slot, stock: Stock) -> Hindrance:

@@ -91,8 +91,10 @@ class Slices:
 
     def _read_selected(self, rules: list[DeviceTaintRule]) -> None:
         selectors = [each.spec.device_selector for each in rules if each.spec.device_selector]
-        for pool in list(self._of_pool) if selectors else ():
-            if any(_selects(each, pool) for each in selectors):
+        is_exact = all(each.driver and each.pool for each in selectors)
+        pools = [f"{each.driver}/{each.pool}" for each in selectors] if is_exact else list(self._of_pool)
+        for pool in pools:
+            if pool in self._of_pool and any(_selects(each, pool) for each in selectors):
                 self._read(pool)
 
     def _read(self, pool: str) -> None:
