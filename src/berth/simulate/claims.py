@@ -52,7 +52,7 @@ class ClaimControllers:
         for wanted in () if pod.spec.node_name else pod.spec.resource_claims:
             template = self._templates.get(f"{pod.metadata.namespace}/{wanted.resource_claim_template_name}")
             if template and wanted.name not in statuses:
-                metadata = _owned(pod.metadata.namespace, pod.metadata.name, wanted.name)
+                metadata = _owned(pod.metadata.namespace, pod.metadata.name, pod.key, wanted.name)
                 self._store(ResourceClaim(metadata, template.spec.spec))
                 statuses[wanted.name] = api.PodClaim(wanted.name, metadata.name)
         return (
@@ -74,7 +74,7 @@ class ClaimControllers:
                 self._store(replace(current, status=_prepared(step.allocation, consumers)))
             case CreateClaim():
                 metadata = replace(
-                    _owned(pod.namespace, pod.name, "extended-resources"),
+                    _owned(pod.namespace, pod.name, pod.uid, "extended-resources"),
                     annotations={devices.EXTENDED_CLAIM: "true"},
                 )
                 spec = devices.ClaimSpec(devices.DeviceClaim(step.requests))
@@ -108,10 +108,8 @@ def _prepared(allocation: Allocation, consumers: tuple[Consumer, ...]) -> ClaimS
     return ClaimStatus(allocation, consumers, tuple(statuses))
 
 
-def _owned(namespace: str, pod_name: str, purpose: str) -> Metadata:
-    # The colon keeps it apart from any name that a user could have given.
-    name, owner = (
-        f"{pod_name}:{purpose}",
-        OwnerReference("v1", "Pod", pod_name, f"{namespace}/{pod_name}", controller=True),
-    )
+def _owned(namespace: str, pod_name: str, pod_uid: str, purpose: str) -> Metadata:
+    # The colon keeps it apart from any name that a user could have given. A UID is mostly the pod's key.
+    name = f"{pod_uid.removeprefix(f'{namespace}/')}:{purpose}"
+    owner = OwnerReference("v1", "Pod", pod_name, pod_uid, controller=True)
     return Metadata(name=name, namespace=namespace, uid=f"{namespace}/{name}", owner_references=(owner,))
