@@ -105,8 +105,8 @@ class Inputs:
         elif args.kubeconfig or args.context:
             note(f"no effect: --{'context' if args.context else 'kubeconfig'} (only files are read)")
 
-    def read(self, paths: Iterable[str]) -> Manifests:
-        return Manifests(documents_in(paths), self._snapshot())
+    def read(self, paths: Iterable[str], recorded: Snapshot | None = None) -> Manifests:
+        return Manifests(documents_in(paths), recorded or self._snapshot())
 
     def setup(self, manifests: Manifests, guesses_schedulers: bool = True) -> Setup:
         args = self._args
