@@ -1,12 +1,13 @@
 import pytest
 
 from berth.dialects.coscheduling import PodGroup
-from berth.engine.actions import Bind, Prepare, Report, ShowGang
+from berth.engine.actions import Bind, Prepare, Report
 from berth.engine.changes import BindFailed, Listed, Prepared
 from berth.model.gangs import TOPOLOGY_PREFERRED, TOPOLOGY_REQUIRED
 from tests.support import claims as c
 from tests.support import objects as o
 from tests.support.core import Core
+from tests.support.formats import writes
 
 
 def nodes(*cpus):
@@ -186,8 +187,7 @@ def test_the_status_follows_the_members_and_is_written_only_on_a_change_of_their
     first, second = o.members("g", 2)
 
     def phases():
-        shown = [each for each in core.run() if isinstance(each, ShowGang)]
-        return [each.definition.status_for(each.headcount, each.first)["phase"] for each in shown]
+        return [each.body["status"]["phase"] for each in writes(core)]
 
     core.add(first)
     assert phases() == ["Pending"]

@@ -1,10 +1,17 @@
 """The PodGroups of scheduler-plugins' Coscheduling."""
 
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+from berth.dialects.annotations import annotated
+from berth.dialects.dialect import Definer, Dialect, Foreign, Reading, Write
+from berth.dialects.finished import FinishedMember as FinishedMember
+from berth.dialects.finished import finished_with
+from berth.engine.actions import Report, ShowGang
 from berth.model import api
 from berth.model.base import ApiObject, Metadata, Wire
-from berth.model.gangs import TOPOLOGY_PREFERRED, TOPOLOGY_REQUIRED, GangDefinition, GangSpec, Headcount
+from berth.model.gangs import GangSpec, Headcount
 from berth.model.kinds import Kind
-from berth.model.lifetime import expected_runtime
 from berth.model.resources import amounts_of
 
 LABEL = "scheduling.x-k8s.io/pod-group"
@@ -23,19 +30,20 @@ class _Status(Wire):
     failed: int = 0
 
 
-class PodGroup(GangDefinition):
+class PodGroup(Foreign):
     spec: PodGroupSpec = PodGroupSpec()
     status: _Status = _Status()
 
     def gang(self) -> GangSpec:
-        return GangSpec(
+        spec = GangSpec(
             minimum=max(self.spec.min_member, 1),
             min_resources=tuple(amounts_of(self.spec.min_resources).items()),
-            required_topology=self.metadata.annotations.get(TOPOLOGY_REQUIRED, ""),
-            preferred_topology=self.metadata.annotations.get(TOPOLOGY_PREFERRED, ""),
             timeout=self.spec.schedule_timeout_seconds,
-            estimate=expected_runtime(self.metadata),
         )
+        return annotated(spec, self.metadata)
+
+    def check(self) -> None:
+        self.gang()
 
     def status_for(self, pods: Headcount, trust_own: bool) -> dict[str, object] | None:
         """What Coscheduling's controller would write; None if there is no need.
@@ -59,29 +67,6 @@ class PodGroup(GangDefinition):
         return {"phase": phase, "running": pods.running, "succeeded": pods.succeeded, "failed": pods.failed}
 
 
-class _Phase(Wire):
-    phase: str = ""
-
-
-class _SchedulerName(Wire):
-    scheduler_name: str = ""
-
-
-class FinishedMember(ApiObject):
-    """A member that has succeeded or failed. The watch on pods leaves those out."""
-
-    spec: _SchedulerName = _SchedulerName()
-    status: _Phase = _Phase()
-
-    @classmethod
-    def of(cls, pod: api.Pod) -> "FinishedMember":
-        return cls(pod.metadata, _SchedulerName(pod.spec.scheduler_name), _Phase(pod.status.phase))
-
-    @property
-    def key(self) -> str:
-        return self.metadata.uid
-
-
 def gang_key(pod: Metadata) -> str:
     """Empty for a pod in no gang."""
     name = pod.labels.get(LABEL)
@@ -91,10 +76,36 @@ def gang_key(pod: Metadata) -> str:
 POD_GROUPS = Kind(
     PodGroup, "scheduling.x-k8s.io/v1alpha1", "podgroups", optional=True, needs_extra_rights=True
 )
-FINISHED_MEMBERS = Kind(
-    FinishedMember,
-    "v1",
-    "pods",
-    field_selector="status.phase!=Pending,status.phase!=Running,status.phase!=Unknown",
-    label_selector=LABEL,
-)
+FINISHED_MEMBERS = finished_with(LABEL)
+
+
+class Coscheduling(Dialect):
+    kinds = (POD_GROUPS, FINISHED_MEMBERS)
+    marks = frozenset({LABEL})
+
+    @cached_property
+    def _shown(self) -> dict[str, tuple[Headcount, bool]]:
+        """The counts that are still to be written, and whether they are the first."""
+        return {}
+
+    def declared_by(self, kind: type[ApiObject], key: str) -> tuple[str, Definer] | None:
+        return (key, Definer(self.defined_by, (kind, key, PodGroup.gang))) if kind is PodGroup else None
+
+    def read(self, reading: Reading) -> None:
+        if name := reading.pod.metadata.labels.get(LABEL):
+            self.join_declared(reading, PodGroup, name)
+
+    def note(self, action: ShowGang | Report) -> None:
+        """It writes only when its own counts change, so it cannot fight a controller that disagrees."""
+        if not isinstance(action, ShowGang) or not action.headcount.ours:
+            return
+        if isinstance(group := action.definition.source, PodGroup):
+            _, first = self._shown.get(group.key, (None, False))
+            self._shown[group.key] = action.headcount, first or action.first
+
+    def writes(self, now: float, served: Mapping[type[ApiObject], Kind]) -> Iterable[Write]:
+        while self._shown:
+            key, (headcount, first) = self._shown.popitem()
+            group = self.store.get(PodGroup, key)
+            if group and (status := group.status_for(headcount, trust_own=first)):
+                yield Write(PodGroup, group.metadata, {"status": status})

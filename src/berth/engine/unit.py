@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
-from berth.model.gangs import GangSpec
+from berth.model.gangs import GangSpec, Subgroup
 from berth.model.pod import Pod
 
 _ALONE = GangSpec(minimum=1)
@@ -34,6 +34,11 @@ class Unit:
     divisible: bool = False
     #: While none of it fits, it waits for room for any one member.
     wakes_for_one: bool = False
+    #: Where only some pods are needed: those without which a role would be short.
+    indispensable: Set[Pod] = frozenset()
+    #: By UID, for standing members too: the sub-groups that it is in, from the outermost; and its rank.
+    subgroups: Mapping[str, tuple[Subgroup, ...]] = field(default_factory=dict)
+    ranks: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def need(self) -> int:
@@ -52,8 +57,9 @@ class Unit:
 
     @property
     def required(self) -> Set[Pod]:
-        """Where only some pods are needed: those that outrank one that is not, such as a driver."""
+        """Where only some pods are needed: the indispensable, and those that outrank one that is not."""
         if not 0 < self.missing < len(self.pods):
             return frozenset()
         first_left_out = sorted(pod.shape.rank for pod in self.pods)[self.missing]
-        return {pod for pod in self.pods if pod.shape.rank < first_left_out}
+        required = {pod for pod in self.pods if pod.shape.rank < first_left_out or pod in self.indispensable}
+        return required if len(required) <= self.missing else self.indispensable

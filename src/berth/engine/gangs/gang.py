@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from berth.model.gangs import GangDefinition, GangSpec, Headcount, TaskGroupSpec
+from berth.model.gangs import GangDefinition, GangSpec, Headcount, Membership, TaskGroupSpec
 from berth.model.pod import Pod
 
 
@@ -37,15 +37,17 @@ class TaskGroupState:
 @dataclass(eq=False)
 class Gang:
     key: str
-    #: The kind of object that its members say defines it, and that object.
-    source: type[GangDefinition] | None = None
+    #: It has one or the other.
     definition: GangDefinition | None = None
     task_groups: TaskGroupState | None = None
     spec: GangSpec | None = None
-    #: Why the definition cannot be used.
+    #: Why it has no spec, or why that may be wrong.
     fault: str = ""
     #: Every member that has not finished, by UID.
     members: dict[str, Pod] = field(default_factory=dict)
+    #: What they say of themselves, where that is a rank, a sub-group or a fault; and those that are bound.
+    memberships: dict[str, Membership] = field(default_factory=dict)
+    bound: set[str] = field(default_factory=set)
     #: The phase of every member, finished or not, by UID; and how many are in each.
     phases: dict[str, str] = field(default_factory=dict)
     in_phase: Counter[str] = field(default_factory=Counter)
@@ -58,12 +60,17 @@ class Gang:
     def set_phase(self, uid: str, phase: str | None) -> None:
         if (old := self.phases.pop(uid, None)) is not None:
             self.in_phase[old] -= 1
+        if phase in (None, "Succeeded", "Failed"):
+            self.bound.discard(uid)
         if phase is not None:
             self.phases[uid] = phase
             self.in_phase[phase] += 1
 
     @property
+    def is_gone(self) -> bool:
+        return not (self.phases or self.members or (self.definition and self.definition.is_declared))
+
+    @property
     def headcount(self) -> Headcount:
-        return Headcount(
-            len(self.phases), *[self.in_phase[each] for each in ("Running", "Succeeded", "Failed")]
-        )
+        counts = [self.in_phase[each] for each in ("Running", "Succeeded", "Failed")]
+        return Headcount(len(self.phases), len(self.bound), counts[0], counts[1], counts[2], self.ours)

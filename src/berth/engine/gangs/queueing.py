@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from berth.engine.actions import Action
 from berth.engine.gangs.demand import Demand
 from berth.engine.gangs.gang import Gang
+from berth.engine.gangs.lineup import Lineup
 from berth.engine.gangs.placeholders import Placeholders
 from berth.engine.gangs.registry import GangRegistry
 from berth.engine.placement.rejection import Rejection
@@ -63,11 +64,10 @@ class Gangs:
     def forget_empty(self, now: float) -> None:
         for key in list(self.registry.recounted):
             gang = self.registry.gangs[key]
-            if not (gang.definition or gang.phases or gang.members):
+            if gang.is_gone:
                 if gang.task_groups:
                     self.placeholders.sync(gang, now)
-                del self.registry.gangs[key], self.registry.recounted[key]
-                self._dirty.pop(key, None)
+                self.registry.drop(key)
 
     def waiting(self, key: str) -> list[QueuedUnit]:
         """The members that wait for a node."""
@@ -78,27 +78,28 @@ class Gangs:
         """How many members must be placed together; 0 if they may go one by one."""
         if gang.task_groups:
             return len(gang.task_groups.needed)
-        return max(self._cluster.gangs.minimum(gang.key) - len(self._standing(gang)), 0)
+        return self._lineup(gang).unit.missing if gang.spec else 0
 
     def obstacle(self, gang: Gang) -> GangNotReady | None:
         """Why the gang cannot be tried yet, if it cannot."""
         if gang.spec is None:
-            fault = gang.fault or self.registry.unreadable.get(gang.source, "")
-            return GangNotReady(gang.key, None, fault, described_by_pods=gang.task_groups is not None)
+            kind = gang.definition.kind if gang.definition else "PodGroup"
+            return GangNotReady(gang.key, None, gang.fault, gang.task_groups is not None, kind)
         minimum = self._cluster.gangs.minimum(gang.key)
         if len(gang.members) < minimum or len(self.waiting(gang.key)) + len(self._standing(gang)) < minimum:
-            return GangNotReady(gang.key, minimum)
-        return None
+            return GangNotReady(gang.key, minimum, gang.fault)
+        return self._lineup(gang).obstacle if Lineup.may_hinder(gang) else None
 
     def unit_of(self, key: str) -> Unit | None:
         """None if the gang has nothing to place, or cannot be tried yet."""
-        gang, members = self.registry.gangs[key], [each.pod for each in self.waiting(key)]
-        if not (members and gang.spec) or self.obstacle(gang):
+        gang = self.registry.gangs[key]
+        if not self.waiting(key) or self.obstacle(gang):
             return None
-        unit = Unit(members, members, self.missing(gang), False, key, gang.spec, self._standing(gang))
+        unit = self._lineup(gang).unit
         if (state := gang.task_groups) and state.needed:
             # Where roles have minimums of their own, surplus members cannot stand in for missing ones.
             unit.pods = [self._pending.pods[uid].pod for uid in state.needed]
+            unit.missing = len(state.needed)
             unit.replaced, unit.divisible = dict(state.replaced), state.divisible
             replaced = {pod.uid for pod in state.replaced.values()}
             unit.standing = [pod for pod in unit.standing if pod.uid not in replaced]
@@ -119,6 +120,9 @@ class Gangs:
             self.placeholders.set_clock(gang, None)
         elif isinstance(reason, GangDoesNotFit) and reason.fitting and unit.wakes_for_one:
             self.placeholders.set_clock(gang, now)
+
+    def _lineup(self, gang: Gang) -> Lineup:
+        return Lineup(self._cluster, gang, [each.pod for each in self.waiting(gang.key)])
 
     def _standing(self, gang: Gang) -> list[Pod]:
         return self._cluster.gangs.standing(gang.key, self._cluster.evicting)

@@ -5,7 +5,7 @@ from collections.abc import Container
 from berth.engine.actions import ShowGang
 from berth.engine.changes import MemberFinished
 from berth.engine.gangs.gang import Gang
-from berth.model.base import ApiObject, InputError
+from berth.model.base import ApiObject
 from berth.model.gangs import GangDefinition, Membership
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
@@ -16,8 +16,6 @@ class GangRegistry:
         self.gangs: dict[str, Gang] = {}
         #: The gang of each finished member, by UID.
         self.finished: dict[str, str] = {}
-        #: Why no definition of a kind can be read, for the kinds where none can.
-        self.unreadable: dict[type[ApiObject] | None, str] = {}
         self.recounted: dict[str, None] = {}
         self._gang_of: dict[str, str] = {}
         self._ledger = cluster.gangs
@@ -25,47 +23,44 @@ class GangRegistry:
         self._dirty = cluster.gangs.dirty
 
     def define(self, key: str, definition: GangDefinition | None) -> None:
+        assert definition
         gang = self._gang(key)
-        before = gang.spec, gang.fault
-        if (
-            definition is None
-            or gang.definition is None
-            or definition.metadata.uid != gang.definition.metadata.uid
-        ):
+        if gang.definition is None or definition.metadata.uid != gang.definition.metadata.uid:
             gang.announced = None
-        gang.definition, gang.spec, gang.fault = definition, None, ""
-        self._ledger.specs.pop(key, None)
-        try:
-            if definition:
-                self._ledger.specs[key] = gang.spec = definition.gang()
-        except InputError as error:
-            gang.fault = str(error)
-        if (gang.spec, gang.fault) != before:
+        gang.definition = definition
+        if (gang.spec, gang.fault) != (definition.spec, definition.fault):
+            gang.spec, gang.fault = definition.spec, definition.fault
+            self._ledger.specs.pop(key, None)
+            if gang.spec:
+                self._ledger.specs[key] = gang.spec
             self._dirty[key] = None
 
     def defined_by(self, kind: type[ApiObject]) -> list[str]:
-        return [key for key, gang in self.gangs.items() if type(gang.definition) is kind]
+        raise NotImplementedError
 
     def set_unreadable(self, kind: type[ApiObject], why: str) -> None:
-        if why != self.unreadable.get(kind, ""):
-            self.unreadable[kind] = why
-            self._dirty.update({key: None for key, gang in self.gangs.items() if gang.source is kind})
+        raise NotImplementedError
 
-    def observe(self, pod: Pod, member: Membership | type[GangDefinition] | None = None) -> None:
-        source = member.source if isinstance(member, Membership) else member
+    def observe(self, pod: Pod, membership: Membership | None = None) -> None:
         if self._gang_of.get(pod.uid, pod.shape.gang) != pod.shape.gang:
             self.forget(pod.uid)
         if not pod.shape.gang or pod.uid in self.finished:
             return
         gang = self._gang(pod.shape.gang)
         old, gang.members[pod.uid] = gang.members.get(pod.uid), pod
-        self._gang_of[pod.uid], gang.source = gang.key, source
+        said = gang.memberships.pop(pod.uid, None)
+        if membership and (membership.rank or membership.subgroups or membership.fault):
+            gang.memberships[pod.uid] = membership
+        self._gang_of[pod.uid] = gang.key
         gang.set_phase(pod.uid, pod.phase)
+        if pod.node_name:
+            gang.bound.add(pod.uid)
         gang.ours |= pod.shape.scheduler_name in self._profiles
         if (
             old is None
             or old.shape is not pod.shape
             or (old.gates, old.terminating) != (pod.gates, pod.terminating)
+            or said != gang.memberships.get(pod.uid)
         ):
             self._dirty[gang.key] = None
 
@@ -73,6 +68,7 @@ class GangRegistry:
         if key := self._gang_of.pop(uid, None):
             gang = self._gang(key)
             del gang.members[uid]
+            gang.memberships.pop(uid, None)
             if uid not in self.finished:
                 gang.set_phase(uid, None)
             self._dirty[key] = None
@@ -90,18 +86,19 @@ class GangRegistry:
         """Only a change in Berth's own count is announced, so it cannot fight a controller that disagrees."""
         actions = []
         for gang in [self.gangs[key] for key in self.recounted]:
-            if (
-                gang.ours
-                and gang.definition
-                and gang.spec
-                and gang.announced != (now := (gang.headcount, gang.spec))
-            ):
+            if gang.definition and gang.spec and gang.announced != (now := (gang.headcount, gang.spec)):
                 actions.append(ShowGang(gang.definition, gang.headcount, first=gang.announced is None))
                 gang.announced = now
-            if not (gang.definition or gang.phases or gang.members):
-                del self.gangs[gang.key]
+            if gang.is_gone:
+                self.drop(gang.key)
         self.recounted.clear()
         return actions
+
+    def drop(self, key: str) -> None:
+        del self.gangs[key]
+        self.recounted.pop(key, None)
+        self._ledger.specs.pop(key, None)
+        self._dirty.pop(key, None)
 
     def _set_finished(self, key: str, uid: str, phase: str | None) -> None:
         gang = self._gang(key)

@@ -8,12 +8,13 @@ from typing import Protocol
 
 import numpy as np
 
+from berth.engine.placement.arrangement import arrange, in_rank_order
 from berth.engine.placement.evaluator import Evaluator
 from berth.engine.placement.holds import awaits_victims, own_holds
 from berth.engine.placement.nominees import served
 from berth.engine.placement.planner import Plan
 from berth.engine.placement.search import Search
-from berth.engine.placement.topology import Domain, domains
+from berth.engine.placement.topology import Domain, domains, with_spans
 from berth.engine.unit import Unit
 from berth.model.pod import Pod
 from berth.model.resources import CPU, Requests
@@ -162,23 +163,15 @@ class Attempt:
     ) -> list[list[Assignment]]:
         with self.trial() as trial:
             promised = served(self.search, self.unit, self.rooms) if strands_nobody else 0
-            needed = None if self.lacking() else self._place_needed()
+            needed = None if self.lacking() else arrange(self.search, self.domains, self.wishes)
             if not needed:
                 return []
-            surplus = [[each] for each in self._place_surplus(allows)]
+            placed = in_rank_order(self.search, [*needed, *self._place_surplus(allows)])
             self._hold_for_the_rest(allows)
             if promised and served(self.search, self.unit, self.rooms) < promised:
                 return []
             trial.keep()
-        return [needed, *surplus]
-
-    def _place_needed(self) -> list[Assignment] | None:
-        for domain in self.domains:
-            if domain.most >= self.search.need:
-                self.search.domain = domain.rule
-                if found := self.search.find(self.wishes):
-                    return found
-        return None
+        return [placed[: len(needed)], *[[each] for each in placed[len(needed) :]]]
 
     def _place_as_nominated(self, allows: Callable[[Pod], bool]) -> list[list[Assignment]]:
         with self.trial() as trial:
@@ -198,7 +191,8 @@ class Attempt:
         cluster, search = self.cluster, self.search
         if len(self.unit.pods) == search.need:
             return
-        options = domains(search, self.unit.spec, cluster.gangs.standing(self.unit.gang, cluster.evicting))
+        standing = cluster.gangs.standing(self.unit.gang, cluster.evicting)
+        options = domains(search, self.unit.spec, standing)
         # Nominees first, so that no other member takes their room.
         search.domain = options[-1].rule
         for pod in [each for each in self.unit.pods if each.uid in self.wishes]:
@@ -208,7 +202,7 @@ class Attempt:
                 and (found := search.assign_at(pod, self.wishes[pod.uid]))
             ):
                 yield found
-        for domain in options:
+        for domain in with_spans(search, options, standing, len(self.unit.pods) - search.need):
             search.domain = domain.rule
             for kind in search.kinds if domain.most else ():
                 for pod in [each for each in kind if each.uid not in cluster.placed]:

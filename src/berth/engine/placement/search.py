@@ -8,6 +8,7 @@ import numpy as np
 
 from berth.engine.placement.evaluator import Evaluator
 from berth.engine.placement.planner import Plan
+from berth.engine.placement.subgroups import SubgroupRules
 from berth.engine.unit import Unit
 from berth.framework.plugin import Filter
 from berth.model.claims import NO_CLAIMS
@@ -48,28 +49,33 @@ class Search:
         """`pods` are the unit's, with those first that should be placed first among their like."""
         cluster = self.cluster = evaluator.cluster
         self.evaluator = evaluator
+        self.unit = unit
         self.need = unit.need
         #: A further filter on every member.
         self.domain: Filter | None = None
         #: The most members that any try has placed.
         self.most_placed = 0
-        self.independent = True
+        self.independent = not unit.subgroups
+        self._subgroups = SubgroupRules(cluster, unit, self._places) if unit.subgroups else None
         self._required = unit.required
         self._budget = MAX_PLACEMENTS
         kinds: dict[Hashable, list[Pod]] = {}
         for pod in pods:
             plan = evaluator.planner.plan(pod.shape)
             alone = is_independent(pod, plan) and not cluster.census.repelling.about(pod.shape.identity)
-            kinds.setdefault((plan.local_rules, pod.shape.rank) if alone else pod.shape, []).append(pod)
+            likeness = (plan.local_rules, pod.shape.rank) if alone else pod.shape
+            kinds.setdefault((likeness, pod in self._required, unit.subgroups.get(pod.uid)), []).append(pod)
             self.independent &= alone
         self.likeness: Hashable = frozenset((key, len(pods)) for key, pods in kinds.items())
         #: Members that are interchangeable. The most constrained kind is first, unless some are left out.
         self.kinds = sorted(kinds.values(), key=self._freedom) if len(kinds) > 1 else list(kinds.values())
         if len(pods) > self.need:
-            self.kinds.sort(key=lambda kind: kind[0].shape.rank)
+            self.kinds.sort(key=lambda kind: (kind[0] not in self._required, kind[0].shape.rank))
 
     def plan(self, pod: Pod) -> Plan:
         plan = self.evaluator.planner.plan(pod.shape)
+        for rule in self._subgroups.rules(pod, self.domain) if self._subgroups else ():
+            plan = plan.with_filter("Gang", rule, first=True)
         return plan.with_filter("Gang", self.domain, first=True) if self.domain else plan
 
     def rows(self, pod: Pod) -> Ints:
@@ -166,6 +172,12 @@ class Search:
                         done[:] = [Assignment(e.pod, e.host, [way.get(s, s) for s in e.steps]) for e in done]
                         return found
         return None
+
+    def _places(self, pod: Pod) -> Ints:
+        """How many such pods each row could take, going by its own rules alone."""
+        planner = self.evaluator.planner
+        admitted = planner.local_results(planner.plan(pod.shape)).admitted
+        return slots(self.cluster, self.takes(pod), np.arange(len(admitted))) * admitted
 
     def _freedom(self, kind: list[Pod]) -> float:
         """Places for each member. A kind that has none may be waiting for a partner, and goes last."""

@@ -1,0 +1,1 @@
+"""Volcano's PodGroups, HyperNodes and Queues, and what its controller waits for."""
