@@ -1,7 +1,9 @@
 from collections import Counter
 
+from berth.simulate.device_usage import DeviceUsage, device_total
 from tests.support import claims as c
 from tests.support import objects as o
+from tests.support.core import Core
 
 
 def test_a_stateful_set_gets_a_local_volume_for_each_pod(simulate):
@@ -69,3 +71,23 @@ def test_a_bad_size_names_its_object(simulate):
         "PersistentVolumeClaim default/data: '1GB' is not a quantity"
         in simulate(c.volume_claim("data", "s", "1GB")).err
     )
+
+
+def test_drivers_meet_binding_conditions_at_once(simulate):
+    attached = c.resource_slice("a", [c.device("d", fields=c.ATTACHED)])
+    result = simulate(o.node("a"), c.device_class(), attached, c.device_claim("x"), c.claiming("p", "x"))
+    assert result.nodes == {"p": "a"}
+
+
+def test_shares_and_partitions_count_as_their_fractions_of_devices():
+    halves = c.partitioned("b", [c.partition("whole", 80), c.partition("left", 40), c.partition("right", 40)])
+    core = Core(
+        o.node("a"), o.node("b"), c.device_class(), c.resource_slice("a", [c.shared_device("d")]), *halves
+    )
+    usage = DeviceUsage(core.cluster)
+    assert (usage.now(), device_total(core.cluster)) == (0, 2)
+    core.add(c.device_claim("x", c.share("20Gi", "device.allowMultipleAllocations")), c.claiming("p", "x"))
+    core.add(c.device_claim("y", c.share("1", f"has({c.attribute('size')}) && {c.attribute('size')} == 40")))
+    core.add(c.claiming("q", "y"))
+    core.run()
+    assert usage.now() == 0.75

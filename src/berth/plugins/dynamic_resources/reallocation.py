@@ -30,6 +30,10 @@ class _Movable:
     steps: list[ReserveClaim | CreateClaim] = field(default_factory=list)
     hosts: dict[NodeInfo, None] = field(default_factory=dict)
 
+    def is_stuck_on(self, host: NodeInfo) -> bool:
+        """Whether it needs as many of that node's devices, whole, however it chooses."""
+        return host in self.hosts and not self.grant.shares and all(e.exactly for e in self.claim.requests)
+
 
 def ways_for(
     cluster: Cluster, availability: Availability, earlier: Sequence[Assignment]
@@ -46,7 +50,9 @@ def ways_for(
         own = ledger.supply(host)
         in_the_way = {each.id for each in own.devices}.union(*[each.drawers for each in own.counters])
         grants = {grant for each in in_the_way for grant in ledger.grants.on.get(each, ()) if grant in order}
-        if not (rivals := [movable[each] for each in sorted(grants, key=order.__getitem__)[:MAX_CLAIMS]]):
+        rivals = [movable[each] for each in sorted(grants, key=order.__getitem__)[:MAX_CLAIMS]]
+        is_full = not any(slot.free or slot.traits.multiple for slot in own.stock.slots)
+        if not rivals or (is_full and all(each.is_stuck_on(host) for each in rivals)):
             continue
         demands = [*[demand_of(each.claim, cluster) for each in rivals], *availability.demands_on(host)]
         (devices, stock, _), reach = _pooled(cluster, rivals, host)
