@@ -117,7 +117,8 @@ class QueueHistory(History):
             others = placed + [self.manifest(each.pod) for each in marked if each is not entry]
             assert self.replaces(entry) or not self.quotas.passed(self.manifest(entry.pod), others)
         for entry in waiting:
-            if entry not in marked and not entry.pod.shape.gang:
+            is_kept_out = any(each.kept for each in ledger.application_of[entry.pod.uid].limited)
+            if entry not in marked and not (entry.pod.shape.gang or is_kept_out):
                 others = placed + [self.manifest(each.pod) for each in marked]
                 assert self.quotas.passed(self.manifest(entry.pod), others)
                 assert self.quotas.passed(self.manifest(entry.pod), placed) or not self.has_node(entry.pod)

@@ -7,7 +7,7 @@ from berth.engine.scheduler import Scheduler
 from berth.engine.timing import Timing
 from berth.quota import backlog
 from berth.quota.ledger import Ledger
-from berth.quota.limits import excess
+from berth.quota.limits import obstacles
 from berth.quota.survey import survey, unsigned_warning
 from tests.support import objects as o
 from tests.support import queues as q
@@ -348,7 +348,7 @@ def test_freed_quota_is_checked_a_few_times_for_each_distinct_pod_that_waits(mon
     core = Core(o.node("n", "99"), *pods, queues=q.tree(q.queue("a", most=1)))
     core.settle()
     checks = []
-    monkeypatch.setattr(backlog, "excess", lambda *given: checks.append(given) or excess(*given))
+    monkeypatch.setattr(backlog, "obstacles", lambda *given: checks.append(given) or obstacles(*given))
     core.delete("Pod", "w0")
     assert core.bindings() == {"w1": "n"}
     assert len(checks) < 5 * len(pods)

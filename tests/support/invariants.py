@@ -1,13 +1,13 @@
 """What must hold of the core whenever it has nothing more to decide, each checked by a recount."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 
 from berth.engine.inspect import SubQueue
 from berth.quota.limits import overdrawn_by_marks
 from berth.state.nodes import TOO_MUCH
-from berth.state.steps import CreateClaim, ReserveClaim
+from tests.support.claim_recount import check_ledger
 
 
 def check_invariants(core):
@@ -54,9 +54,7 @@ def _devices(core):
     assert cluster._placeholder_steps.keys() <= cluster.placed.keys()
     steps = [step for commit in core.scheduler._binding._writing.values() for step in commit.steps]
     steps += [step for each in cluster._placeholder_steps.values() for step in each]
-    allocations = [step.allocation for step in steps if isinstance(step, ReserveClaim | CreateClaim)]
-    allocations += filter(None, (claim.status.allocation for claim in cluster.devices.claims.values()))
-    assert cluster.devices.taken == Counter(device for each in allocations for device in each.taken)
+    check_ledger(cluster, steps)
 
 
 def _holds(core):
@@ -109,17 +107,24 @@ def _quota(core):
     if ledger is None:
         return
     assert ledger.application_of.keys() <= cluster.placed.keys() | core.pending.pods.keys() | _stand_ins(core)
-    placed, held = _placed(cluster), [room.pod for room in cluster.holds.values() if room.is_nomination]
-    leaving = [pod for pod in placed if cluster.any_leaving([pod.uid])]
+    placed = [(pod, ledger.tariff.bill(pod, cluster.placed[pod.uid])) for pod in _placed(cluster)]
+    nominees = [room for room in cluster.holds.values() if room.is_nomination]
+    held = [(room.pod, ledger.tariff.bill(room.pod, room.host, room.steps)) for room in nominees]
+    staying = [(pod, bill) for pod, bill in placed if not cluster.any_leaving([pod.uid])]
 
-    def by_account(pods):
-        found = {}
-        for pod in pods:
+    def by_account(charged):
+        """A claim counts once."""
+        items = {}
+        for pod, bill in charged:
             for account in app.accounts if (app := ledger.application_of.get(pod.uid)) else ():
-                found.setdefault(account, []).append(pod)
-        return found
+                items.setdefault(account, set()).update([(pod.uid, *each) for each in bill.own], bill.claims)
+        totals = defaultdict(Counter)
+        for account, found in items.items():
+            for _, name, amount in found:
+                totals[account][name] += amount
+        return totals
 
-    used, held, leaving = by_account(placed + held), by_account(held), by_account(leaving)
+    used, placed, lasting = by_account(placed + held), by_account(placed), by_account(staying + held)
     marked = {}
     for filing in core.pending.backlog.filings.values():
         for account in filing.marked_on:
@@ -127,8 +132,13 @@ def _quota(core):
                 marked.setdefault(account, Counter()).update(dict(amounts))
     for queue in ledger.tree.queues.values():
         for account in (queue, *queue.subaccounts.values()):
-            assert account.used == _total(used.get(account, ()))
-            assert account.held == _total(held.get(account, ()))
-            assert account.leaving == _total(leaving.get(account, ()))
+            assert account.used == +used[account]
+            assert account.held == used[account] - placed[account]
+            assert account.leaving == used[account] - lasting[account]
             assert account.marked == +marked.get(account, Counter())
             assert not overdrawn_by_marks(account)
+            assert set(account.kept) <= set(ledger.kept.values())
+    holders = core.pending.reservations.quota.holders
+    waiting = {*core.pending.pods.values(), *core.pending.gangs.values()}
+    assert holders.keys() == {each for each in waiting if each.keeps_quota}
+    assert {each.kept for each in holders.values()} == set(ledger.kept.values())

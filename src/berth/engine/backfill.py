@@ -15,6 +15,7 @@ from berth.engine.preemption.preemptor import Preemptor
 from berth.engine.preemption.victim_search import PreemptionPlan
 from berth.engine.queue.pending import Pending
 from berth.engine.queue.queued_unit import QueuedUnit
+from berth.engine.queue.quota_backfill import QuotaBackfill
 from berth.engine.unit import Unit
 from berth.framework.policy import Policy
 from berth.model.lifetime import BoundEstimate
@@ -41,10 +42,13 @@ class Backfill:
 
     def __post_init__(self) -> None:
         self._openings = Openings(self.cluster, self.evaluator.planner)
+        self._quota = QuotaBackfill(self.evaluator, self.preemptor, self.pending)
 
     def reserve(self, entry: QueuedUnit, unit: Unit | None, now: float) -> None:
         """For the starving unit whose turn it is, or for the holder when its reservation is due a review."""
-        if unit is None or any(map(self.cluster.nominated_node, unit.members)):
+        if entry is self.pending.reservations.quota.at_turn:
+            self._quota.reserve(entry, unit, now)
+        elif unit is None or any(map(self.cluster.nominated_node, unit.members)):
             self.pending.pass_over(entry, now)
         elif entry is self.pending.reservations.holder:
             self._review(entry, unit, now)
@@ -57,9 +61,14 @@ class Backfill:
                 self.pending.pass_over(entry, now)
 
     def overrun_plan(self, attempt: Attempt) -> PreemptionPlan | None:
-        """For a holder that does not fit."""
-        uids = self._overrunning()
-        return self.preemptor.evict_overrun(attempt, uids) if uids else None
+        """For the holder of room or of quota, when it does not fit."""
+        unit, pending = attempt.unit, self.pending
+        entry = pending.gangs[unit.gang] if unit.gang else pending.pods[unit.pods[0].uid]
+        if not (uids := self._overrunning()):
+            return None
+        if entry.request and entry.request.is_held:
+            return self._quota.overrun_plan(entry.request, attempt, uids) if entry.keeps_quota else None
+        return self.preemptor.evict_overrun(attempt, uids) if entry.holds_turn else None
 
     def record(self, entry: QueuedUnit, unit: Unit, batches: Iterable[Sequence[Assignment]]) -> None:
         """Fixes the start and the estimate of pods that have just been placed."""
@@ -68,9 +77,11 @@ class Backfill:
         timeline, reservations = self.cluster.timeline, self.pending.reservations
         reservations.starving.starts += 1
         placed = [each for batch in batches for each in batch]
-        let_in = reservations.holder not in (None, entry) and self._takes_reserved_room(unit, placed)
-        self.pods_let_in += let_in * len(placed)
-        on_its_word = let_in and timeline.now + unit.longest_stay > reservations.hold.start
+        starts = self._quota.starts_passed(entry, unit)
+        if reservations.holder not in (None, entry) and self._takes_reserved_room(unit, placed):
+            starts.append(reservations.hold.start)
+        self.pods_let_in += bool(starts) * len(placed)
+        on_its_word = timeline.now + unit.longest_stay > min(starts, default=math.inf)
         for each in placed:
             seconds = each.pod.lifetime.estimate_or(unit.spec.estimate)
             counts = self.policy.backfill and seconds < each.pod.lifetime.limit

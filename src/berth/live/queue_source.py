@@ -1,6 +1,7 @@
 """Follows the queue configuration in a file or a ConfigMap. A bad edit leaves the last good tree in force."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,14 +12,15 @@ from berth.live import logs
 from berth.live.client.requests import Client
 from berth.live.client.watches import Watcher
 from berth.live.files import changes
+from berth.live.history_store import HistoryStore
 from berth.model.api import ConfigMap
 from berth.model.base import InputError
 from berth.model.kinds import config_map_kind
 from berth.model.queues import QueueConfig
 from berth.quota.ledger import Ledger
-from berth.quota.survey import unsigned_warning
+from berth.quota.survey import warnings
 
-_WARN_SECONDS = 5
+_WARN_SECONDS, _MAX_WARNINGS = 5, 20
 
 
 @dataclass(frozen=True)
@@ -29,13 +31,22 @@ class QueueOptions:
     #: Namespace and name, if there is no file.
     config_map: str
     exempt_namespaces: tuple[str, ...]
+    #: Namespace and name of the ConfigMap of past use.
+    history: str = ""
 
 
 class QueueSource:
     def __init__(
-        self, client: Client, options: QueueOptions, ledger: Ledger, deliver: Callable[[Change], None]
+        self,
+        client: Client,
+        options: QueueOptions,
+        ledger: Ledger,
+        deliver: Callable[[Change], None],
+        now: Callable[[], float] = time.time,
     ) -> None:
         self.ledger = ledger
+        self.now = now
+        self.history = HistoryStore(client, options.history, ledger.history, now)
         #: Set once there has been a first outcome, good or bad.
         self.tried = asyncio.Event()
         #: Why the latest version is not in force; empty if it is.
@@ -52,7 +63,7 @@ class QueueSource:
             source = self._poll(options.file)
         else:
             source = Watcher(self._client, config_map_kind(options.config_map)).follow(self._take)
-        await asyncio.gather(source, self._warn_of_unsigned_pods())
+        await asyncio.gather(source, self._warn(), self.history.keep())
 
     async def _poll(self, path: Path) -> None:
         async for _ in changes([path]):
@@ -92,10 +103,11 @@ class QueueSource:
         self.trouble = why
         self.tried.set()
 
-    async def _warn_of_unsigned_pods(self) -> None:
-        unsigned = logs.Recurring("Pods lack the user annotation")
-        await asyncio.sleep(1)
+    async def _warn(self) -> None:
+        """Only the leader does, since only it is sure to have listed the nodes."""
+        doubt = logs.Recurring("The queues may not count as intended")
+        await self.history.tried.wait()
         while True:
-            if warning := unsigned_warning(self.ledger):
-                unsigned.happened(detail=warning)
+            if found := warnings(self.ledger):
+                doubt.happened(detail="; ".join(found[:_MAX_WARNINGS]), count=len(found))
             await asyncio.sleep(_WARN_SECONDS)

@@ -1,21 +1,32 @@
-"""Queues, the users and groups that are limited in them, and applications: all that usage is counted for."""
+"""Queues, the users and groups in them, and applications: all that usage is counted for."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
 
 from berth.model.queues import Bounds, Enrolment, Holder, QueueSpec, Submission
-from berth.model.resources import Amounts, Requests
-from berth.model.shape import Shape
+from berth.quota.amounts import Amount, Charges, Totals, add
+from berth.quota.meter import Meter
+from berth.quota.tariff import Bill, ClaimItem
+from berth.state.assignments import Hold
 from berth.state.charges import Charge
+from berth.state.timeline import Timeline
 
-Totals = dict[str, int]
 
+@dataclass(eq=False)
+class Kept:
+    """Quota that a reservation keeps for a starving unit."""
 
-def add(totals: Totals, amounts: Iterable[tuple[str, int]], sign: int) -> None:
-    for name, amount in amounts:
-        if total := totals.get(name, 0) + sign * amount:
-            totals[name] = total
-        else:
-            totals.pop(name, None)
+    #: The unit, as messages name it.
+    owner: str
+    priority: int
+    #: Of two with one priority, the lower need not heed the higher.
+    order: int
+    leaf: "Queue"
+    amounts: Totals
+    is_guaranteed: bool
+    hold: Hold
+    timeline: Timeline
 
 
 class Account:
@@ -29,10 +40,16 @@ class Account:
         self.used: Totals = {}
         self.held: Totals = {}
         self.leaving: Totals = {}
+        #: How many pods are charged for each claim, and in which way.
+        self.claims: dict[ClaimItem, Counter[Charge]] = {}
         self.running: dict[Application, None] = {}
         #: By the waiting pods that ask for nodes, with how many marks each application has.
         self.marked: Totals = {}
         self.marked_applications: dict[Application, int] = {}
+        #: In order of precedence.
+        self.kept: list[Kept] = []
+        #: Its use over time. A limit for a user or a group has none.
+        self.meter: Meter | None = None
         #: How many applications are filed under it, running or not.
         self.members = 0
 
@@ -40,9 +57,31 @@ class Account:
     def is_limited(self) -> bool:
         return bool(self.bounds.max or self.bounds.max_applications)
 
-    def staying(self, resource: str) -> int:
+    def staying(self, resource: str) -> Amount:
         """What its pods use, without those that are on their way in or out."""
         return self.used.get(resource, 0) - self.held.get(resource, 0) - self.leaving.get(resource, 0)
+
+    def pays_for(self, item: ClaimItem) -> bool:
+        """Whether a pod that stays is charged for the claim, so that it costs a further one nothing."""
+        users = self.claims.get(item)
+        return users is not None and users[Charge.PLACED] > users[Charge.LEAVING]
+
+    def post_claim(self, item: ClaimItem, charge: Charge, sign: int) -> None:
+        users = self.claims.setdefault(item, Counter())
+        self._count_claim(item, users, -1)
+        users[charge] += sign
+        self._count_claim(item, users, 1)
+        if not any(users.values()):
+            del self.claims[item]
+
+    def _count_claim(self, item: ClaimItem, users: Counter[Charge], sign: int) -> None:
+        placed, held = users[Charge.PLACED], users[Charge.HELD]
+        if placed or held:
+            add(self.used, [item[1:]], sign)
+            if not placed:
+                add(self.held, [item[1:]], sign)
+            elif placed == users[Charge.LEAVING] and not held:
+                add(self.leaving, [item[1:]], sign)
 
 
 class Queue(Account):
@@ -57,10 +96,14 @@ class Queue(Account):
         self.subaccounts: dict[str, Account] = {}
         #: Its own applications, by namespace.
         self.namespaces: dict[str, dict[Application, None]] = {}
-        #: How many of its own placed pods have each priority and size.
-        self.occupants: dict[tuple[int, Requests], int] = {}
+        #: How many of its own placed pods have each priority and cost, outside gangs and in them.
+        self.occupants: dict[tuple[int, Charges, bool], int] = {}
         #: It is no longer configured, and goes with its last application.
         self.draining = False
+        #: Its children or users are ordered by their past use, with this half-life.
+        self.halflife = spec.policy.halflife
+        #: Its children share what is beyond their guarantees by weight, and not in proportion to those.
+        self.is_weighted = bool(self.halflife or spec.template.leaf_policy.weight)
 
     def subtree(self) -> Iterator["Queue"]:
         unvisited = [self]
@@ -77,8 +120,8 @@ class Application:
     """Pods that go to one queue together, as one user's."""
 
     __slots__ = (
-        "accounts", "charges", "key", "limited", "name", "namespace", "order", "placed", "pods", "queue",
-        "rank", "refusal", "size", "submission", "used", "voices",
+        "accounts", "asks_for_gpus", "charges", "key", "limited", "marked", "name", "namespace", "order",
+        "placed", "pods", "queue", "rank", "refusal", "size", "submission", "used", "user", "voices",
     )  # fmt: skip
     queue: Queue
 
@@ -99,11 +142,17 @@ class Application:
         #: From the leaf up, and those of them that have limits.
         self.accounts: tuple[Account, ...] = ()
         self.limited: tuple[Account, ...] = ()
-        self.charges: dict[tuple[str, Charge], Shape] = {}
+        #: Its user's account in the leaf, if the users there take turns.
+        self.user: Account | None = None
+        self.charges: dict[tuple[str, Charge], Bill] = {}
+        #: These only order it among its like, and count a shared claim for each pod.
         self.used: Totals = {}
+        self.marked: Totals = {}
         #: How many placed pods it has, and how many together with its holds.
         self.placed = 0
         self.size = 0
+        #: It has a name, and some pod that does.
+        self.asks_for_gpus = False
 
     @property
     def is_counted(self) -> bool:
@@ -114,35 +163,44 @@ class Application:
     def kinship(self) -> Hashable:
         """Quota and order treat alike the equal pods of applications with equal kinship."""
         apart = self.queue.spec.policy.fair or self.refusal or (self.size and self.is_counted)
-        return self.queue, self.limited, self if apart else None
+        return self.queue, self.limited, self if apart else self.user
+
+    @property
+    def model_keys(self) -> frozenset[str]:
+        return frozenset([key for each in self.accounts for key in each.bounds.model_keys])
 
     def note_limits(self) -> None:
         self.limited = tuple([each for each in self.accounts if each.is_limited])
 
-    def post(self, charge: Charge, shape: Shape, sign: int) -> None:
-        amounts = shape.requests.amounts
+    def post(self, charge: Charge, bill: Bill, sign: int) -> None:
+        own = bill.own
+        for item in bill.claims:
+            for account in self.accounts:
+                account.post_claim(item, charge, sign)
         if charge is Charge.LEAVING:
             for account in self.accounts:
-                add(account.leaving, amounts, sign)
+                add(account.leaving, own, sign)
             return
-        add(self.used, amounts, sign)
+        add(self.used, bill.amounts, sign)
         self.size += sign
         for account in self.accounts:
-            add(account.used, amounts, sign)
+            add(account.used, own, sign)
             if charge is Charge.HELD:
-                add(account.held, amounts, sign)
+                add(account.held, own, sign)
             if self.size:
                 account.running[self] = None
             else:
                 del account.running[self]
         if charge is Charge.PLACED:
             self.placed += sign
-            kind, occupants = (shape.priority, shape.requests), self.queue.occupants
-            occupants[kind] = occupants.get(kind, 0) + sign
-            if not occupants[kind]:
+            kind, occupants = (bill.priority, bill.amounts, bill.in_gang), self.queue.occupants
+            if count := occupants.get(kind, 0) + sign:
+                occupants[kind] = count
+            else:
                 del occupants[kind]
 
-    def mark(self, accounts: tuple[Account, ...], amounts: Amounts, sign: int) -> None:
+    def mark(self, accounts: tuple[Account, ...], amounts: Charges, sign: int) -> None:
+        add(self.marked, amounts, sign)
         for account in accounts:
             add(account.marked, amounts, sign)
             marks = account.marked_applications

@@ -1,14 +1,17 @@
 """What a pod or gang asks of its queue, and how much of that the queue allows."""
 
-from collections.abc import Callable, Container, Iterable, Sequence, Set
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Generic
 
 from berth.model.pod import Pod
+from berth.model.queues import resource_of
 from berth.model.resources import Amounts
-from berth.quota.accounts import Application, Totals, add
+from berth.quota.accounts import Application
+from berth.quota.amounts import Amount, Charges, amount_in, summed
 from berth.quota.ledger import Ledger
-from berth.quota.limits import Excess, excess
+from berth.quota.limits import Asker, Excess, excess, obstacles
+from berth.quota.options import Option, asker_of, asks_of, options_for
 from berth.quota.queued import Queued, T
 from berth.state.cluster import Cluster
 
@@ -22,14 +25,15 @@ class Request(Generic[T]):
     #: Those that are admitted together, and those that may follow one by one.
     needed: list[T]
     further: list[T]
-    #: The placed pods whose quota the needed ones take over.
+    #: The placed pods whose quota the needed ones take over, and the least that they count for.
     replaced: Sequence[Pod]
+    at_least: Amounts
     #: Why it may not be scheduled at all.
     refusal: str
-    #: What the needed ones take in all, and what they ask beyond the quota that is held for them.
-    total: Amounts = ()
-    ask: Amounts = ()
-    #: The limit that it would pass.
+    #: What the needed ones could cost. Those within the guarantee are first.
+    options: Sequence[Option] = ()
+    asker: Asker | None = None
+    #: A limit that it would pass, if it would pass one whichever the option.
     over: Excess | None = None
     #: Further ones that go one by one, and for which no node was sought since quota forbade them.
     untried: Set[T] = frozenset()
@@ -39,19 +43,40 @@ class Request(Generic[T]):
         return bool(self.refusal or self.over)
 
     @property
+    def pods(self) -> list[Pod]:
+        return [each.pod for each in self.needed]
+
+    @property
+    def asks(self) -> tuple[Charges, ...]:
+        return tuple([each.ask for each in self.options])
+
+    @property
+    def ask(self) -> Charges:
+        """That of the first option that quota allows, or else of the first."""
+        allowed = (
+            each
+            for each in self.asks
+            if len(self.options) > 1 and not excess(self.app, each, asker=self.asker)
+        )
+        return next(allowed, self.options[0].ask)
+
+    @property
     def priority(self) -> int:
         return min(each.pod.shape.priority for each in self.needed)
 
+    @property
+    def likeness(self) -> Hashable:
+        """Equal for requests that quota treats alike."""
+        return self.app.kinship, self.refusal, self.asks, self.asker, self.priority
 
-def ask_of(cluster: Cluster, pod: Pod) -> Amounts:
-    """A nominee asks for zeros, since it must still wait while its victims keep the queue over its limit."""
-    amounts = pod.shape.requests.amounts
-    return tuple([(name, 0) for name, _ in amounts]) if cluster.nominated_node(pod) else amounts
+    def current_options(self, ledger: Ledger) -> Sequence[Option]:
+        return options_for(ledger, self.app, self.pods, self.replaced, self.at_least)
 
 
 class Admission:
     def __init__(self, cluster: Cluster, ledger: Ledger) -> None:
         self._cluster = cluster
+        self._ledger = ledger
         self._applications = ledger.application_of
 
     def request(
@@ -69,18 +94,20 @@ class Admission:
             return None
         said = (app.pods.get(each.pod.uid) for each in members)
         refusal = next((each.fault for each in said if each and each.fault), app.refusal)
-        request = Request(owner, app, members, [], replaced, refusal)
+        request = Request(owner, app, members, [], replaced, at_least, refusal)
+        if self._ledger.kept:
+            request.asker = asker_of(self._ledger, app, request.pods)
         for order in self._orders(app, members, need, required):
             request.needed, request.further = order[:need], order[need:]
-            request.total, request.ask = self._amounts(request, at_least)
-            request.over = excess(app, request.ask)
+            request.options = request.current_options(self._ledger)
+            request.over = next(iter(obstacles(app, request.asks, False, request.asker)), None)
             if request.over is None:
                 break
         return request
 
     def allows(self, pod: Pod) -> bool:
-        app = self._applications.get(pod.uid)
-        return app is None or excess(app, ask_of(self._cluster, pod)) is None
+        ledger, app = self._ledger, self._applications.get(pod.uid)
+        return not (app and obstacles(app, asks_of(ledger, app, pod), False, asker_of(ledger, app, [pod])))
 
     def admitted(self, request: Request[T], one_by_one: bool) -> list[T]:
         """The needed members, and the further ones that quota allows: each alone, or all with them."""
@@ -89,21 +116,20 @@ class Admission:
         if one_by_one:
             request.untried = {each for each in request.further if not self.allows(each.pod)}
             return [*request.needed, *[each for each in request.further if each not in request.untried]]
-        admitted, ask = list(request.needed), dict(request.ask)
+        # Which models they get is left to placement.
+        admitted, ask = list(request.needed), _on_any_model(request.ask)
         for member in request.further:
-            more = dict(ask)
-            add(more, ask_of(self._cluster, member.pod), 1)
-            if excess(request.app, tuple(more.items())) is None:
+            more = summed(ask, _on_any_model(asks_of(self._ledger, request.app, member.pod)[0]))
+            if excess(request.app, more, asker=request.asker) is None:
                 admitted.append(member)
                 ask = more
         return admitted
 
     def follow_nominations(self, request: Request[T]) -> None:
         """After they have been made, kept or lost."""
-        if request.ask != request.total or any(
-            each.pod.uid in self._cluster.holds for each in request.needed
-        ):
-            request.ask = self._amounts(request, request.total)[1]
+        holds, first = self._cluster.holds, request.options[0]
+        if first.ask != first.total or any(each.pod.uid in holds for each in request.needed):
+            request.options = request.current_options(self._ledger)
 
     def _orders(
         self, app: Application, members: list[T], need: int, required: Container[Pod]
@@ -113,26 +139,13 @@ class Admission:
             return [members]
         holds = self._cluster.holds
         members = sorted(members, key=lambda each: (each.pod.uid not in holds, each.pod.shape.rank))
-        names = {name: None for account in app.limited for name, _ in account.bounds.max}
-        orders = [members, *[sorted(members, key=_amount_of(name)) for name in names]]
+        names = {resource_of(key): None for account in app.limited for key, _ in account.bounds.max}
+        orders = [members, *[sorted(members, key=self._amount_of(name)) for name in names]]
         return [sorted(order, key=lambda each: each.pod not in required) for order in orders]
 
-    def _amounts(self, request: Request[T], at_least: Amounts) -> tuple[Amounts, Amounts]:
-        cluster, pods = self._cluster, [each.pod for each in request.needed]
-        if len(pods) == 1 and not (request.replaced or at_least or pods[0].uid in cluster.holds):
-            return pods[0].shape.requests.amounts, pods[0].shape.requests.amounts
-        total: Totals = {}
-        for pod in pods:
-            add(total, pod.shape.requests.amounts if pod.uid in self._applications else (), 1)
-        total |= {name: max(total.get(name, 0), amount) for name, amount in at_least}
-        ask = dict(total)
-        for pod in request.replaced:
-            add(ask, pod.shape.requests.amounts, -1)
-        ask = {name: amount for name, amount in ask.items() if amount > 0}
-        for pod in filter(cluster.nominated_node, pods):
-            ask = {name: max(amount - pod.shape.requests.amount(name), 0) for name, amount in ask.items()}
-        return tuple(sorted(total.items())), tuple(sorted(ask.items()))
+    def _amount_of(self, resource: str) -> Callable[[Queued], Amount]:
+        return lambda member: amount_in(self._ledger.tariff.bill(member.pod).amounts, resource)
 
 
-def _amount_of(resource: str) -> Callable[[Queued], int]:
-    return lambda member: member.pod.shape.requests.amount(resource)
+def _on_any_model(amounts: Charges) -> Charges:
+    return tuple([each for each in amounts if "@" not in each[0]])

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 from berth.quota.accounts import Queue
 from berth.quota.ledger import Ledger
-from berth.quota.reclaim_policy import has_pods_to_spare
+from berth.quota.reclaim_policy import MayStraddle, has_pods_to_spare
 
 
 class Donors:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, may_straddle: MayStraddle) -> None:
+        self._may_straddle = may_straddle
         self._ledger = ledger
         #: None when every queue must be looked at again.
         self._known: dict[Queue, None] | None = None
@@ -28,7 +29,7 @@ class Donors:
         changed = queues.values() if self._known is None else self._changed
         known = self._known = self._known or {}
         for queue in changed:
-            if queues.get(queue.path) is queue and has_pods_to_spare(queue):
+            if queues.get(queue.path) is queue and has_pods_to_spare(queue, self._may_straddle(queue)):
                 known[queue] = None
             else:
                 known.pop(queue, None)

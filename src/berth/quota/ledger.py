@@ -2,25 +2,42 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
 from itertools import chain, count
 
 from msgspec.structs import replace
 
 from berth.model.pod import Pod
 from berth.model.queues import ROOT, Enrolment, NamespaceTerms, QueueConfig, QueueSpec, Submission
-from berth.quota.accounts import Application, Queue, Rank
+from berth.quota.accounts import Account, Application, Kept, Queue, Rank
+from berth.quota.amounts import Totals, amount_in
+from berth.quota.history import History
+from berth.quota.models import Model
 from berth.quota.placement import NoQueueError, Placement
+from berth.quota.plugins import Plugins
+from berth.quota.tariff import Bill, Tariff, asks_for_gpus
 from berth.quota.tree import RECOVERY, Tree
 from berth.state.charges import Charge
+from berth.state.cluster import Cluster
 from berth.state.columns import Cache
 
 _NO_TERMS = NamespaceTerms()
 _KEPT_PLACEMENTS = 2048
 
 
+@dataclass(frozen=True)
+class Confinement:
+    """While victims are sought for a unit, its pods keep to some models, whatever quota is left of those."""
+
+    app: Application
+    models: frozenset[Model]
+    #: What the application may come to use under each of its models' keys.
+    ceilings: Totals
+
+
 class Ledger:
     def __init__(self, exempt_namespaces: Iterable[str]) -> None:
-        self.tree = Tree(QueueConfig({ROOT: QueueSpec(is_leaf=False)}))
+        self.attach(Plugins(Cluster()))
         #: Why there is no configuration yet; empty once there is one.
         self.unconfigured = "the queues have not been read yet"
         #: By pod UID.
@@ -33,11 +50,21 @@ class Ledger:
         #: For the engine to take: the applications whose usage has changed, and those whose queue has.
         self.dirty: dict[Application, None] = {}
         self.moved: dict[Application, None] = {}
+        #: The keys of the claims whose pods have changed, also for the engine to take.
+        self.dirty_claims: set[str] = set()
+        #: By the key of a gang or the UID of a lone pod.
+        self.kept: dict[str, Kept] = {}
+        self.confinement: Confinement | None = None
         self._exempt_namespaces = frozenset(exempt_namespaces)
         self._open: dict[Hashable, Application] = {}
         self._order = count()
         #: What the rules gave, by submission and namespace.
         self._placements: Cache[tuple[Submission, str], tuple[str, str]] = Cache(_KEPT_PLACEMENTS)
+
+    def attach(self, plugins: Plugins) -> None:
+        """To a cluster, before anything is counted."""
+        self.tariff, self.history = Tariff(plugins.cluster, plugins), History(plugins.cluster.timeline)
+        self.tree = Tree(QueueConfig({ROOT: QueueSpec(is_leaf=False)}), self.history)
 
     def is_exempt(self, pod: Pod) -> bool:
         return pod.namespace in self._exempt_namespaces or pod.shape.is_essential
@@ -63,18 +90,58 @@ class Ledger:
             return
         key = pod.uid, charge
         if sign > 0 and key not in app.charges:
-            app.charges[key] = pod.shape
-            app.post(charge, pod.shape, 1)
+            app.charges[key] = bill = self._price(pod, charge)
+            self._post(app, charge, bill, 1)
         elif sign < 0 and key in app.charges:
-            app.post(charge, app.charges.pop(key), -1)
-        else:
-            return
-        self.dirty[app] = None
+            self._post(app, charge, app.charges.pop(key), -1)
+
+    def bill_of(self, pod: Pod) -> Bill:
+        """What it is charged on its node, or else the least that it would be."""
+        app = self.application_of.get(pod.uid)
+        return (app and app.charges.get((pod.uid, Charge.PLACED))) or self.tariff.bill(pod)
+
+    def pods_using(self, account: Account, key: str) -> list[Pod]:
+        """The placed ones."""
+        placed = self.tariff.cluster.placed
+        return [
+            placed[uid].pods[uid]
+            for app in account.running
+            for (uid, charge), bill in app.charges.items()
+            if charge is Charge.PLACED and amount_in(bill.amounts, key)
+        ]
+
+    def reprice(self, uids: Iterable[str]) -> None:
+        cluster = self.tariff.cluster
+        for uid in uids:
+            host, room = cluster.placed.get(uid), cluster.holds.get(uid)
+            pod = host.pods.get(uid) if host else room and room.pod
+            if pod and (app := self.application_of.get(uid)):
+                for charge in Charge:
+                    before = app.charges.get((uid, charge))
+                    if before and before != (bill := self._price(pod, charge)):
+                        app.charges[uid, charge] = bill
+                        self._post(app, charge, before, -1)
+                        self._post(app, charge, bill, 1)
+
+    def reprice_all(self) -> None:
+        self.reprice(self.application_of)
+        self.moved |= self.applications
+
+    def take_changes(self) -> dict[Application, None]:
+        """The applications whose usage has changed. History takes their usage in, so never inside a trial."""
+        changed, self.dirty = self.dirty, {}
+        if not self.history.is_running:
+            self.history.start()
+        for app in changed:
+            self.history.follow(app.accounts)
+        return changed
 
     def enrol(self, pod: Pod, enrolment: Enrolment) -> Application:
         """For a pod that is neither enrolled nor charged."""
         rank = pod.created, not enrolment.submission.queue, pod.name
-        return self._join(pod.uid, pod.namespace, enrolment, rank)
+        app = self._join(pod.uid, pod.namespace, enrolment, rank)
+        app.asks_for_gpus = app.asks_for_gpus or (bool(app.name) and asks_for_gpus(pod))
+        return app
 
     def amend(self, uid: str, enrolment: Enrolment) -> None:
         """A placed pod stays in its queue, whatever it now says. It may still ask to be spared."""
@@ -84,6 +151,7 @@ class Ledger:
 
     def enrol_placeholder(self, pod: Pod, app: Application) -> None:
         self.application_of[pod.uid], app.pods[pod.uid] = app, None
+        app.asks_for_gpus = app.asks_for_gpus or asks_for_gpus(pod)
 
     def withdraw(self, uid: str) -> None:
         """For a pod that is no longer charged."""
@@ -100,12 +168,14 @@ class Ledger:
             del self.applications[app]
             self.tree.unfile(app)
             self._apply_terms(app.queue)
+            self.history.forget_oldest()
         elif app.voices and app.submission not in app.voices and not app.size:
             self._follow(app, min(app.voices, key=lambda each: app.voices[each]))
 
     def configure(self, config: QueueConfig) -> None:
         """Running applications stay in their queues, which drain if they are no longer configured."""
-        self.tree, self.unconfigured = Tree(config), ""
+        self.history.close_all()
+        self.tree, self.unconfigured = Tree(config, self.history), ""
         self._placements.clear()
         stayed = []
         for app in self.applications:
@@ -121,6 +191,9 @@ class Ledger:
         for app in stayed:
             if not app.name:
                 self._split(app)
+        self._learn_keys()
+        if self.history.is_running:
+            self.history.start()
 
     def explain_absence(self, why: str) -> None:
         if self.unconfigured not in ("", why):
@@ -141,6 +214,26 @@ class Ledger:
             self._placements.clear()
             for app in [each for each in self.applications if each.namespace == namespace]:
                 self._move(app)
+        if before.bounds.model_keys != terms.bounds.model_keys:
+            self._learn_keys()
+
+    def _price(self, pod: Pod, charge: Charge) -> Bill:
+        tariff = self.tariff
+        if charge is Charge.HELD and (room := tariff.cluster.holds.get(pod.uid)):
+            return tariff.bill(pod, room.host, room.steps)
+        return tariff.bill(pod, tariff.cluster.placed.get(pod.uid))
+
+    def _post(self, app: Application, charge: Charge, bill: Bill, sign: int) -> None:
+        app.post(charge, bill, sign)
+        self.dirty[app] = None
+        if bill.claims and self.history.is_running:
+            self.dirty_claims.update(item[0] for item in bill.claims)
+
+    def _learn_keys(self) -> None:
+        keys = self.tree.config.model_keys.union(*[each.bounds.model_keys for each in self.terms.values()])
+        if keys != self.tariff.models.keys:
+            self.tariff.models.set_keys(keys)
+            self.reprice(self.application_of)
 
     def _join(self, uid: str, namespace: str, enrolment: Enrolment, rank: Rank) -> Application:
         who = enrolment.submission
@@ -188,16 +281,18 @@ class Ledger:
     def _file(self, app: Application, queue: Queue) -> None:
         self.tree.file(app, queue)
         app.used, app.placed, app.size = {}, 0, 0
-        for (_, charge), shape in app.charges.items():
-            app.post(charge, shape, 1)
+        for (_, charge), bill in app.charges.items():
+            app.post(charge, bill, 1)
 
     def _move(self, app: Application) -> None:
-        for (_, charge), shape in app.charges.items():
-            app.post(charge, shape, -1)
+        for (_, charge), bill in app.charges.items():
+            app.post(charge, bill, -1)
+        self.history.follow(app.accounts)
         old = app.queue
         self.tree.unfile(app)
         self._apply_terms(old)
         self._settle(app)
+        self.history.follow(app.accounts)
         self.moved[app] = None
 
     def _apply_terms(self, queue: Queue) -> None:

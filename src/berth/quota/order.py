@@ -1,60 +1,52 @@
 """Which queue, application and pod goes next."""
 
-import math
+from collections.abc import Iterable
 from operator import attrgetter
 from typing import Generic
 
-from berth.quota.accounts import Application, Queue, Totals
+from berth.quota.accounts import Account, Application, Queue
 from berth.quota.ledger import Ledger
-from berth.quota.queued import Queued, T
-from berth.quota.reclaim_policy import priority_outside
-from berth.state.cluster import Cluster
-from berth.state.heap import Heap, Key
+from berth.quota.queued import T
+from berth.quota.shares import Member, Shares, Standing, turn
+from berth.state.heap import Heap
 
-
-def turn(entry: Queued, app: Application) -> Key:
-    """Orders the entries of one leaf, or of one application where those take fair turns."""
-    priority, created = entry.pod.shape.priority, entry.pod.created
-    age = (app.rank[0], app.order) if app.name else (created, entry.order)
-    if app.queue.spec.policy.priority_first or app.queue.spec.policy.fair:
-        return -priority, *age, created, entry.order
-    return *age, -priority, created, entry.order
+#: Seconds. Past use changes with no event, so orders that depend on it are renewed this often.
+_RENEWAL = 1
 
 
 class _Branch(Generic[T]):
-    """A queue with active entries below it, or a lane of them in a leaf."""
+    """A queue, a user or an application with active entries below it."""
 
-    __slots__ = ("app", "branches", "depth", "entries", "head", "need", "parent", "priority", "queue")
-    #: The entry that would go next.
-    head: T
+    __slots__ = ("branches", "depth", "entries", "head", "member", "parent", "queue", "standing")
+    #: The entry that would go next, and how it stands as seen from above.
+    head: tuple[T, Application]
+    standing: Standing
 
-    def __init__(self, queue: Queue, parent: "_Branch[T] | None", app: Application | None = None) -> None:
+    def __init__(self, member: Member, queue: Queue, parent: "_Branch[T] | None") -> None:
+        self.member = member
+        #: The one whose policy orders it among its siblings.
         self.queue = queue
         self.parent = parent
         self.depth: int = parent.depth + 1 if parent else 0
-        #: Set for the lane of one application.
-        self.app = app
         self.branches: Heap[_Branch[T]] = Heap()
         self.entries: Heap[T] = Heap()
-        #: The head's priority, as seen from above.
-        self.priority = 0.0
-        #: How much of its guarantee it has, up to 1.
-        self.need = 1.0
 
 
 class FairOrder(Generic[T]):
-    def __init__(self, cluster: Cluster, ledger: Ledger) -> None:
-        self._cluster = cluster
+    def __init__(self, ledger: Ledger, shares: Shares) -> None:
         self._applications = ledger.application_of
+        self._history = ledger.history
+        self._shares = shares
         self._roots: Heap[_Branch[T]] = Heap()
-        self._queues: dict[Queue, _Branch[T]] = {}
-        self._lanes: dict[tuple[Queue, Application | None], _Branch[T]] = {}
-        self._lane_of: dict[T, _Branch[T]] = {}
+        #: An application's is under its leaf or its user, since it may move while it has entries.
+        self._branches: dict[Account | tuple[Account, Application], _Branch[T]] = {}
+        self._filed: dict[T, tuple[_Branch[T], Application]] = {}
         #: Filed only when asked, since an application's queue and age settle as its pods are listed.
         self._unfiled: dict[T, Application] = {}
         self._stale: dict[_Branch[T], None] = {}
-        self._capacity: dict[str, float] = {}
-        self._revision = -1
+        self._by_past: dict[_Branch[T], None] = {}
+        self._renewed_at = 0.0
+        self._capacity = shares.capacity_version
 
     def takes(self, entry: T) -> bool:
         return entry.pod.uid in self._applications
@@ -64,25 +56,38 @@ class FairOrder(Generic[T]):
 
     def discard(self, entry: T) -> None:
         self._unfiled.pop(entry, None)
-        if lane := self._lane_of.pop(entry, None):
-            lane.entries.discard(entry)
-            self._stale[lane] = None
+        if filed := self._filed.pop(entry, None):
+            filed[0].entries.discard(entry)
+            self._stale[filed[0]] = None
 
     def usage_changed(self, app: Application) -> None:
-        if self._queues:
-            nearest = (self._queues[queue] for queue in app.queue.lineage if queue in self._queues)
-            if branch := self._lanes.get((app.queue, app)) or next(nearest, None):
+        if branches := self._branches:
+            owner = app.user or app.queue
+            nearest = (branches[each] for each in (owner, *app.queue.lineage) if each in branches)
+            if branch := branches.get((owner, app)) or next(nearest, None):
                 self._stale[branch] = None
 
     def first(self) -> T | None:
-        if len(self._unfiled) <= 1 and not self._queues:
+        if len(self._unfiled) <= 1 and not self._branches:
             return next(iter(self._unfiled), None)
+        self._sort()
+        found = self._roots.first()
+        return found[1].head[0] if found else None
+
+    def heads(self, entries: Iterable[T]) -> dict[Account, T]:
+        """Adds the entries, and gives the first in each queue and of each user that takes turns."""
+        for entry in entries:
+            self.push(entry)
+        self._sort()
+        return {key: branch.head[0] for key, branch in self._branches.items() if isinstance(key, Account)}
+
+    def _sort(self) -> None:
         for entry, app in self._unfiled.items():
-            lane = self._lane_of[entry] = self._lane(app)
+            self._filed[entry] = (lane := self._lane(app)), app
             lane.entries.push(turn(entry, app), entry)
             self._stale[lane] = None
         self._unfiled.clear()
-        self._notice_new_capacity()
+        self._notice_drift()
         for branch in list(self._stale):
             while branch.parent and branch.parent not in self._stale:
                 self._stale[branch := branch.parent] = None
@@ -90,73 +95,55 @@ class FairOrder(Generic[T]):
         for branch in sorted(self._stale, key=attrgetter("depth"), reverse=True):
             self._rank(branch)
         self._stale.clear()
-        found = self._roots.first()
-        return found[1].head if found else None
 
     def _lane(self, app: Application) -> _Branch[T]:
-        key = app.queue, app if app.queue.spec.policy.fair else None
-        if key not in self._lanes:
-            self._lanes[key] = _Branch(app.queue, self._branch(app.queue), key[1])
-        return self._lanes[key]
+        owner = app.user or app.queue
+        branch = self._branch(owner)
+        if not app.queue.spec.policy.fair:
+            return branch
+        return self._branches.get((owner, app)) or self._add((owner, app), _Branch(app, app.queue, branch))
 
-    def _branch(self, queue: Queue) -> _Branch[T]:
-        if queue not in self._queues:
-            self._queues[queue] = _Branch(
-                queue, self._branch(queue.lineage[1]) if queue.lineage[1:] else None
-            )
-        return self._queues[queue]
+    def _branch(self, account: Account) -> _Branch[T]:
+        if branch := self._branches.get(account):
+            return branch
+        above = next((each for each in account.queue.lineage if each is not account), None)
+        return self._add(
+            account, _Branch(account, above or account.queue, self._branch(above) if above else None)
+        )
+
+    def _add(self, key: Account | tuple[Account, Application], branch: _Branch[T]) -> _Branch[T]:
+        self._branches[key] = branch
+        if branch.queue.halflife:
+            self._by_past[branch] = None
+        return branch
 
     def _rank(self, branch: _Branch[T]) -> None:
-        queue, parent = branch.queue, branch.parent
+        parent, member = branch.parent, branch.member
         siblings = parent.branches if parent else self._roots
-        if entry := branch.entries.first():
-            branch.head, branch.priority = entry[1], entry[1].pod.shape.priority
-            share = self._share(branch.app.used, queue) if branch.app else 0
+        if found := branch.entries.first():
+            branch.head = found[1], self._filed[found[1]][1]
+            within: Standing = found[1].pod.shape.priority, 1
         elif child := branch.branches.first():
-            branch.head, branch.priority = child[1].head, priority_outside(queue, child[1].priority)
-            branch.need = _need(queue, branch.head, child[1].need)
-            share = self._share(queue.used, queue) if parent else 0
+            branch.head, within = child[1].head, child[1].standing
         else:
             siblings.discard(branch)
-            if _is_lane(branch):
-                del self._lanes[queue, branch.app]
-            else:
-                del self._queues[queue]
+            self._by_past.pop(branch, None)
+            if isinstance(member, Account):
+                del self._branches[member]
+            elif parent and isinstance(parent.member, Account):
+                del self._branches[parent.member, member]
             return
-        by_priority = parent and parent.queue.spec.policy.priority_first
-        rank = (-branch.priority, share) if by_priority else (share, -branch.priority)
-        siblings.push((branch.need, *rank, branch.head.pod.created, branch.head.order), branch)
+        if parent is None:
+            # There are several only until the entries of an earlier tree have been moved.
+            siblings.push((), branch)
+            return
+        key, branch.standing = self._shares.rank(member, branch.queue, member.used, *branch.head, within)
+        siblings.push(key, branch)
 
-    def _share(self, used: Totals, queue: Queue) -> float:
-        """Of the dominant resource: against the guarantee, or else the nearest max, or else the cluster."""
-        if not used:
-            return 0
-        bounds = {name: n for each in reversed(queue.lineage) for name, n in each.bounds.max}
-        bounds.update(queue.bounds.guaranteed)
-        return max((n / (bounds.get(name) or self._total(name)) for name, n in used.items()))
-
-    def _total(self, resource: str) -> float:
-        if resource not in self._capacity:
-            self._capacity[resource] = (
-                float(self._cluster.nodes.resource(resource).capacity.sum()) or math.inf
-            )
-        return self._capacity[resource]
-
-    def _notice_new_capacity(self) -> None:
-        if self._revision != self._cluster.revision:
-            self._revision = self._cluster.revision
-            before, self._capacity = self._capacity, {}
-            if {name: self._total(name) for name in before} != before:
-                self._stale.update(dict.fromkeys(self._lanes.values()))
-
-
-def _is_lane(branch: _Branch[T]) -> bool:
-    return branch.parent is not None and branch.parent.queue is branch.queue
-
-
-def _need(queue: Queue, head: Queued, inherited: float) -> float:
-    """A guarantee gives no precedence to a pod that asks for none of it."""
-    guaranteed, requests = queue.bounds.guaranteed, head.pod.shape.requests
-    if not guaranteed or not any(requests.amount(name) for name, _ in guaranteed):
-        return inherited
-    return min(max(queue.used.get(name, 0) / amount for name, amount in guaranteed), 1)
+    def _notice_drift(self) -> None:
+        if self._capacity != (capacity := self._shares.capacity_version):
+            self._capacity = capacity
+            self._stale |= dict.fromkeys(self._branches.values())
+        if self._by_past and (now := self._history.timeline.now) >= self._renewed_at + _RENEWAL:
+            self._renewed_at = now
+            self._stale |= self._by_past

@@ -11,6 +11,8 @@ class Queued(Protocol):
     #: Breaks ties.
     order: int
     queued_at: float
+    #: It takes its turn as if it had arrived this many seconds later.
+    handicap: float
 
 
 T = TypeVar("T", bound=Queued)

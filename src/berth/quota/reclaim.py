@@ -1,15 +1,31 @@
 """Whether and when a waiting pod or gang may take room from others, and what it is told about that."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
+from typing import Protocol, TypeVar
 
+from berth.quota.accounts import Queue
 from berth.quota.admission import Request
 from berth.quota.donors import Donors
+from berth.quota.guarantees import fits_guarantee
 from berth.quota.ledger import Ledger
 from berth.quota.limits import excess
+from berth.quota.options import Option, asker_of, confined
+from berth.quota.plugins import Plugins
 from berth.quota.queued import T
-from berth.quota.reclaim_policy import ReclaimPolicy, fits_guarantee
+from berth.quota.reclaim_policy import ReclaimPolicy
+from berth.state.assignments import Assignment
 from berth.state.cluster import Cluster
+
+
+class _Plan(Protocol):
+    @property
+    def assignments(self) -> Sequence[Assignment]: ...
+
+
+P = TypeVar("P", bound=_Plan)
 
 
 class Outlook(Enum):
@@ -46,7 +62,7 @@ def outlook(request: Request[T], policy: ReclaimPolicy, found_victims: bool) -> 
     if policy.entitled:
         return Reclaim(policy.entitled.path, Outlook.NO_VICTIMS)
     under = all(leaf.staying(name) < amount for name, amount in leaf.bounds.guaranteed)
-    if under and fits_guarantee(leaf, request.total) is False:
+    if under and fits_guarantee(leaf, request.options[0].total) is False:
         return Reclaim(leaf.path, Outlook.PAST_GUARANTEE)
     return None
 
@@ -59,18 +75,35 @@ def ripe_at(request: Request[T]) -> float:
 
 
 class Reclaimer:
-    """Quick answers, which spare most requests a search for victims."""
-
-    def __init__(self, cluster: Cluster, ledger: Ledger) -> None:
-        self.donors = Donors(ledger)
+    def __init__(self, cluster: Cluster, ledger: Ledger, straddling: bool = False) -> None:
+        """`straddling` is for the queues that do not say."""
+        if ledger.tariff.cluster is not cluster:
+            ledger.attach(Plugins(cluster))
+        self.donors = Donors(ledger, self._may_straddle)
         self._cluster = cluster
         self._ledger = ledger
+        self._straddling = straddling
+
+    def take_back(
+        self, request: Request[T], priority: int, now: float, search: Callable[[ReclaimPolicy], P | None]
+    ) -> tuple[P | None, Reclaim | None]:
+        """The first plan that a search finds, and what to tell the unit. For use in the attempt's trial."""
+        if not self.may_evict(request):
+            return None, None
+        find = partial(self._find, request, priority, search)
+        plan, rules = find(reclaims=True)
+        said = outlook(request, rules, plan is not None) if rules else None
+        if plan and rules and rules.entitled and now < ripe_at(request):
+            plan, _ = find(reclaims=False)
+        return plan, said
 
     def policy(self, request: Request[T], priority: int, reclaims: bool) -> ReclaimPolicy:
-        return ReclaimPolicy(self._ledger, request.app, priority, request.total, request.over, reclaims)
+        return ReclaimPolicy(
+            self._ledger, request.app, priority, request.options[0].total, request.over, reclaims
+        )
 
     def may_evict(self, request: Request[T]) -> bool:
-        helps = request.over is None or request.over.yields_to_evictions
+        helps = request.over is None or request.over.yields_to_evictions or len(request.options) > 1
         return self._ledger.tree.config.preemption and helps and not request.refusal
 
     def could_ever_evict(self, request: Request[T]) -> bool:
@@ -80,12 +113,54 @@ class Reclaimer:
         return allowed and (any(guaranteed) or self._cluster.nodes.has_pods_below(request.priority))
 
     def has_victims(self, policy: ReclaimPolicy) -> bool:
+        """A quick answer, which spares most requests a search."""
         strong = bool(policy.entitled or self._cluster.nodes.has_pods_below(policy.priority))
         return strong and policy.has_victims(self.donors.current())
 
     def sees_victims(self, request: Request[T]) -> bool:
         """As usage stands now, and not as it stood at the request's attempt."""
-        over = excess(request.app, request.ask)
-        return (over is None or over.yields_to_evictions) and self.has_victims(
-            ReclaimPolicy(self._ledger, request.app, request.priority, request.ask, over, reclaims=True)
+        app, asker = request.app, asker_of(self._ledger, request.app, request.pods)
+        overs = {ask: excess(app, ask, asker=asker) for ask in request.asks}
+        return any(
+            self.has_victims(ReclaimPolicy(self._ledger, app, request.priority, ask, over, True, straddles))
+            for ask, over in overs.items()
+            if over is None or over.yields_to_evictions
+            for straddles in ([None, self._may_straddle] if self._cluster.gangs.placed else [None])
         )
+
+    def _find(
+        self, request: Request[T], priority: int, search: Callable[[ReclaimPolicy], P | None], reclaims: bool
+    ) -> tuple[P | None, ReclaimPolicy | None]:
+        """Without a plan, gives the policy that says most about why."""
+        first = None
+        for option, rules in self._policies(request, priority, reclaims):
+            first = first or rules
+            if self.has_victims(rules):
+                with confined(self._ledger, request.app, option):
+                    plan = search(rules)
+                if plan and rules.holds_for(plan.assignments):
+                    return plan, rules
+        return None, first
+
+    def _policies(
+        self, request: Request[T], priority: int, reclaims: bool
+    ) -> Iterator[tuple[Option, ReclaimPolicy]]:
+        """Gangs that straddle a guarantee are the last choice, on whichever model."""
+        app, owed = request.app, []
+        for option in request.options:
+            # The trial has released what was held for the unit, and taken its placeholders away.
+            over = (
+                request.over if len(request.options) == 1 else excess(app, option.total, asker=request.asker)
+            )
+            if over is None or over.yields_to_evictions:
+                policy = partial(ReclaimPolicy, self._ledger, app, priority, option.total, over, reclaims)
+                yield option, (rules := policy())
+                owed += [(option, policy)] if rules.entitled and self._cluster.gangs.placed else []
+        for option, policy in owed:
+            rules = policy(self._may_straddle)
+            if rules.meets_straddlers(self.donors.current()):
+                yield option, rules
+
+    def _may_straddle(self, leaf: Queue) -> bool:
+        said = leaf.spec.policy.straddling
+        return self._straddling if said is None else said

@@ -1,12 +1,39 @@
-"""The state of every queue, for the terminal and for metrics."""
+"""The state of every queue, for the terminal, the dashboard and metrics."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from berth.model.queues import Bounds
-from berth.quota.accounts import Queue, Totals
+from berth.model.queues import Bounds, label_of
+from berth.quota.accounts import Account, Queue
+from berth.quota.amounts import as_number
+from berth.quota.history import Name
 from berth.quota.ledger import Ledger
+from berth.quota.order import FairOrder
+from berth.quota.queued import Queued
+from berth.quota.shares import Shares, turn
 from berth.state.charges import Charge
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    """A queue among its siblings, or a user among those of one leaf. Parts run from 0 to 1."""
+
+    #: Since history began. None if there is none.
+    gpu_hours: float | None
+    #: Its part of what is beyond the guarantees. None where siblings do not share by weight.
+    due: float | None
+    #: Its part of the siblings' GPU time, decayed if there is a half-life. None if they have had none.
+    had: float | None
+    #: The key of the pod that would be tried first. Empty if none waits.
+    next: str
+
+
+@dataclass(frozen=True, slots=True)
+class UserState:
+    name: str
+    waiting_pods: int
+    share: Share
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,23 +42,107 @@ class QueueState:
 
     path: str
     bounds: Bounds
-    used: Totals
+    used: dict[str, float]
     running_applications: int
     waiting_pods: int
     draining: bool
+    weight: float
+    share: Share
+    users: list[UserState]
 
 
-def survey(ledger: Ledger) -> list[QueueState]:
-    """Each parent comes before its children, and siblings are in order of name."""
-    waiting: Counter[Queue] = Counter()
-    for app in ledger.applications:
-        pods = sum(bool(said) and (uid, Charge.PLACED) not in app.charges for uid, said in app.pods.items())
-        for queue in app.queue.lineage if pods else ():
-            waiting[queue] += pods
+def survey(ledger: Ledger, waiting: Iterable[Queued] = (), until: float | None = None) -> list[QueueState]:
+    """Each parent comes before its children, and siblings are in order of name.
+
+    What is next is chosen among `waiting`, and GPU time is counted `until` then.
+    """
+    surveyor = _Surveyor(ledger, waiting, until)
     return [
-        QueueState(each.path, each.bounds, dict(each.used), len(each.running), waiting[each], each.draining)
-        for each in sorted(ledger.tree.queues.values(), key=lambda each: each.path.split("."))
+        surveyor.queue(each) for each in sorted(ledger.tree.queues.values(), key=lambda e: e.path.split("."))
     ]
+
+
+class _Surveyor:
+    def __init__(self, ledger: Ledger, waiting: Iterable[Queued], until: float | None) -> None:
+        self._ledger = ledger
+        self._until = until
+        self._waiting: Counter[Account] = Counter()
+        for app in ledger.applications:
+            pods = sum(
+                bool(said) and (uid, Charge.PLACED) not in app.charges for uid, said in app.pods.items()
+            )
+            self._waiting.update(dict.fromkeys(app.accounts if pods else (), pods))
+        entries = [
+            (e, own) for e in waiting if (own := ledger.application_of.get(e.pod.uid)) and not own.refusal
+        ]
+        self._families: dict[Queue | None, dict[Name, Share]] = {}
+        self._heads = FairOrder[Queued](ledger, Shares(ledger)).heads(entry for entry, _ in entries)
+        # Where users take no turns, the order knows nothing of them.
+        for entry, app in sorted(entries, key=lambda each: turn(*each)):
+            self._heads.setdefault(app.accounts[0], entry)
+
+    def queue(self, queue: Queue) -> QueueState:
+        parent = next(iter(queue.lineage[1:]), None)
+        if parent not in self._families:
+            self._families[parent] = self._among(
+                parent, {(e.path, ""): e for e in (parent.children if parent else [queue])}
+            )
+        used = {name: as_number(amount) for name, amount in queue.used.items()}
+        share, weight = self._families[parent][queue.path, ""], queue.spec.policy.weight or 1
+        running, waiting = len(queue.running), self._waiting[queue]
+        return QueueState(
+            queue.path,
+            queue.bounds,
+            used,
+            running,
+            waiting,
+            queue.draining,
+            weight,
+            share,
+            self._users(queue),
+        )
+
+    def _users(self, leaf: Queue) -> list[UserState]:
+        """Those that have pods, and those that are remembered."""
+        history = self._ledger.history
+        accounts = {
+            name: history.account(meter) for name, meter in sorted(history.users_in(leaf.path).items())
+        }
+        shares = self._among(leaf if leaf.halflife else None, accounts)
+        return [
+            UserState(name[1], self._waiting[each] if each else 0, shares[name])
+            for name, each in accounts.items()
+        ]
+
+    def _among(self, parent: Queue | None, siblings: Mapping[Name, Account | None]) -> dict[Name, Share]:
+        gpus, meters = (
+            self._ledger.tariff.gpus,
+            {name: self._ledger.history.beside(name)[name] for name in siblings},
+        )
+        hours, recent = {}, {}
+        for name, meter in meters.items() if self._until is not None else ():
+            meter.advance(self._until or 0)
+            hours[name] = gpus(meter.total.items()) / 3600
+            recent[name] = gpus(meter.recent.items()) if meter.halflife else hours[name]
+        weights = sum(each.weight for each in meters.values()) if parent and parent.is_weighted else 0
+        in_all, shares = sum(recent.values()), {}
+        for name, account in siblings.items():
+            head = self._heads.get(account) if account else None
+            due, had = (
+                meters[name].weight / weights if weights else None,
+                recent[name] / in_all if in_all else None,
+            )
+            shares[name] = Share(hours.get(name), due, had, head.pod.key if head else "")
+        return shares
+
+
+def warnings(ledger: Ledger) -> list[str]:
+    """What makes the configuration count otherwise than its author may expect."""
+    keys = [
+        f"the queues' key {key} matches no node: none has the label {'='.join(label_of(key))}"
+        for key in ledger.tariff.models.unmatched()
+    ]
+    return [*keys, *filter(None, [unsigned_warning(ledger)])]
 
 
 def unsigned_warning(ledger: Ledger) -> str:

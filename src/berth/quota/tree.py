@@ -8,21 +8,27 @@ from berth.model.queues import (
     Bounds,
     Holder,
     NamespaceTerms,
+    Policy,
     QueueConfig,
     QueueSpec,
     Submission,
     parent_path,
 )
 from berth.quota.accounts import Account, Application, Queue
+from berth.quota.history import History
 
 #: Where pods are counted that no rule places.
 RECOVERY = f"{ROOT}.@recovery@"
 
 
 class Tree:
-    def __init__(self, config: QueueConfig) -> None:
+    def __init__(self, config: QueueConfig, history: History) -> None:
         self.config = config
         self.queues: dict[str, Queue] = {}
+        self._history = history
+        self._policies: dict[str, list[Policy]] = {}
+        for path, spec in config.queues.items():
+            self._policies.setdefault(parent_path(path), []).append(spec.policy)
         for path, spec in config.queues.items():
             self._add(path, spec)
         self.root = self.queues[ROOT]
@@ -49,6 +55,10 @@ class Tree:
 
     def file(self, app: Application, queue: Queue) -> None:
         app.queue, app.accounts = queue, tuple(_accounts(queue, app.submission))
+        app.user = None
+        if queue.halflife or app.submission.signed:
+            user = self._user_in(queue, app.submission.user)
+            app.accounts, app.user = (user, *app.accounts), user if queue.halflife else None
         app.note_limits()
         queue.namespaces.setdefault(app.namespace, {})[app] = None
         for account in app.accounts:
@@ -60,12 +70,13 @@ class Tree:
             del app.queue.namespaces[app.namespace]
         for account in app.accounts:
             account.members -= 1
-            if account.members:
+            if account.members or (isinstance(account, Queue) and account.path in self.config.queues):
                 continue
-            if not isinstance(account, Queue):
-                del account.queue.subaccounts[account.title]
-            elif account.path not in self.config.queues:
+            self._history.close(account)
+            if isinstance(account, Queue):
                 del self.queues[account.path], account.lineage[1].children[account]
+            else:
+                del account.queue.subaccounts[account.title]
 
     def apply_terms(self, queue: Queue, terms: Mapping[str, NamespaceTerms]) -> bool:
         """A created queue takes its bounds from its namespace. Returns whether they changed."""
@@ -88,7 +99,19 @@ class Tree:
         queue = self.queues[path] = Queue(path, spec, parent)
         if parent:
             parent.children[queue] = None
+        if children := self._policies.get(path):
+            # A half-life on every one of some siblings says as much as one on their parent.
+            queue.halflife = queue.halflife or min(each.halflife for each in children)
+            queue.is_weighted |= bool(queue.halflife or any(each.weight for each in children))
+        self._history.open(queue, (path, ""), (parent or queue).halflife, spec.policy.weight or 1)
         return queue
+
+    def _user_in(self, leaf: Queue, user: str) -> Account:
+        title = f"user {user} in {leaf.title}"
+        if (account := leaf.subaccounts.get(title)) is None:
+            account = leaf.subaccounts[title] = Account(title, leaf, Bounds())
+            self._history.open(account, (leaf.path, user), leaf.halflife, 1)
+        return account
 
 
 def _accounts(leaf: Queue, who: Submission) -> Iterator[Account]:

@@ -18,10 +18,12 @@ from berth.engine.timing import Timing
 from berth.engine.unit import Unit
 from berth.framework.plugin import UNSCHEDULABLE
 from berth.model.pod import Pod
+from berth.quota.accounts import Application
 from berth.quota.backlog import Backlog
 from berth.quota.ledger import Ledger
 from berth.quota.order import FairOrder
 from berth.quota.reclaim import Reclaimer
+from berth.quota.shares import Shares
 from berth.state.cluster import Cluster
 
 _FAILURE, _FOLLOWING = "ScheduleAttemptFailure", "AlikePodScheduled"
@@ -36,13 +38,14 @@ class Pending:
         #: Every pod of ours that is not known to be bound, by UID; and every gang that has pods to place.
         self.pods: dict[str, QueuedUnit] = {}
         self.gangs: dict[str, QueuedUnit] = {}
-        self.queue = SchedulingQueue(timing, FairOrder(cluster, ledger), by_age=backfill)
-        self.reporter = Reporter(cluster, ledger)
+        shares = Shares(ledger)
+        self.queue = SchedulingQueue(timing, FairOrder(ledger, shares), by_age=backfill)
         #: These file the parked ones by what wakes them: events, freed quota, others' usage and time.
         self.unschedulable = UnschedulableUnits(cluster)
-        self.backlog: Backlog[QueuedUnit] = Backlog(cluster)
+        self.backlog: Backlog[QueuedUnit] = Backlog(ledger, shares)
         self.reclaims = ReclaimRetries(self.queue, reclaimer)
-        self.reservations = Reservations(cluster, timing, backfill)
+        self.reservations = Reservations(cluster, ledger, shares, self.backlog, timing, backfill)
+        self.reporter = Reporter(cluster, ledger, self.reservations.quota_outlook)
         #: The nominees whose victims may leave without any event on their own nodes.
         self.awaiting_victims: dict[QueuedUnit, None] = {}
         self._cluster = cluster
@@ -89,6 +92,7 @@ class Pending:
         if entry.starvation:
             self.reservations.end(entry)
             self.reservations.starving.discard(entry)
+            self.reservations.quota.end(entry)
         if entry.rejection or entry.request:
             self.stop_waiting(entry, now)
             self.backlog.drop(entry)
@@ -129,15 +133,11 @@ class Pending:
         entry.tried, entry.rejection = unit if unit.gang else None, rejection
         for each in (entry, *members):
             each.errors, each.ahead = 0, each.ahead and each.is_gang
-        if reason is None:
-            # A wait for quota is no starving.
-            self.reservations.end(entry)
-            self.reservations.starving.discard(entry)
-            entry.starvation = None
-        elif unit.missing and (unit.gang or (self._backfill and rejection.awaits_room)):
-            self.reservations.starving.add(entry, now)
+        self._note_starving(entry, unit, rejection, now)
         rooms = own_holds(self._cluster, unit)
         nominated = [room for room in rooms if room.is_nomination]
+        if nominated and entry.starvation:
+            self.reservations.quota.end(entry)
         alike = self._file(entry, unit, rejection, bool(rooms), bool(nominated) and not unit.gang, now)
         if nominated and (unit.gang or not nominated[0].hold.awaited <= nominated[0].host.pods.keys()):
             self.awaiting_victims[entry] = None
@@ -152,6 +152,8 @@ class Pending:
 
     def next_to_reserve(self, now: float) -> QueuedUnit | None:
         """The unit for which room should now be reserved, or whose reservation should be reviewed."""
+        if self._cluster.quota and (entry := self.reservations.quota.next_turn(now)):
+            return entry
         if now >= self.reservations.review_due:
             return self.reservations.holder
         entry = self.reservations.challenger(now)
@@ -170,6 +172,21 @@ class Pending:
         for each in list(alike.entries) if alike and alike.entries else [entry]:
             self.reservations.starving.back_off(each, now)
 
+    def stop_reserving(self, now: float) -> None:
+        """For good."""
+        reservations = self.reservations
+        if reservations.holder:
+            self.pass_over(reservations.holder, now)
+        for entry in reservations.quota.holders:
+            self.try_again(entry, now)
+        reservations.starving.stop()
+        reservations.quota.stop()
+
+    def usage_changed(self, app: Application) -> None:
+        self.queue.quota_order.usage_changed(app)
+        self.backlog.usage_changed(app)
+        self.reservations.quota.usage_changed(app)
+
     def try_again(self, entry: QueuedUnit, now: float) -> None:
         if entry.is_gang:
             self._cluster.gangs.dirty[entry.pod.shape.gang] = None
@@ -181,6 +198,7 @@ class Pending:
         entry.since = now
         entry.errors += 1
         self.reservations.starving.discard(entry)
+        self.reservations.quota.end(entry)
         self._cluster.release(entry.pod.uid)
         self._cluster.set_evicting(entry.pod.uid, False)
         if not entry.repairing:
@@ -208,6 +226,20 @@ class Pending:
         if awaits_victims:
             self.awaiting_victims[entry] = None
         return alike
+
+    def _note_starving(self, entry: QueuedUnit, unit: Unit, rejection: Rejection, now: float) -> None:
+        reservations, over = self.reservations, entry.request and entry.request.over
+        may_reserve = bool(unit.missing and (unit.gang or self._backfill))
+        if rejection.reason is None:
+            reservations.end(entry)
+            reservations.starving.discard(entry)
+        elif may_reserve and (unit.gang or rejection.awaits_room):
+            reservations.starving.add(entry, now)
+        if entry.request:
+            lacks_quota = bool(over and over.resource and not (over.is_hopeless or entry.request.refusal))
+            reservations.quota.parked(entry, may_reserve and lacks_quota, now)
+        elif entry.keeps_quota:
+            reservations.quota.end(entry)
 
     def _file(
         self,
@@ -256,9 +288,11 @@ def _class_key(
     kinship = entry.request.app.kinship if entry.request else None
     if not unit.gang:
         return (
-            entry if entry.holds_turn else (rejection.likeness or entry.pod.shape, holds_room, kinship, stay)
+            entry
+            if entry.holds_turn or entry.keeps_quota
+            else (rejection.likeness or entry.pod.shape, holds_room, kinship, stay)
         )
-    if holds_room or unit.divisible:
+    if holds_room or entry.keeps_quota or unit.divisible:
         return unit.gang
     if rejection.reason is None:
         # It stays among the gangs that are like it, which would otherwise all be tried after it.

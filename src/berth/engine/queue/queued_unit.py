@@ -47,6 +47,8 @@ class QueuedUnit:
     ahead: bool = False
     #: So does the holder of a reservation, with backfill.
     holds_turn: bool = False
+    #: Freed quota is reserved for it.
+    keeps_quota: bool = False
     #: With backfill, it takes its turn as if it had arrived this many seconds later.
     handicap: float = 0
     attempts: int = 0

@@ -62,7 +62,7 @@ class ReclaimRetries:
                 if due <= now:
                     look.at, look.changes, look.early = now, self.changes, now < ripe_at(request)
                     due = ripe_at(request) if look.early else math.inf
-                    if (key := (request.app.kinship, request.ask, request.priority)) not in sees_victims:
+                    if (key := request.likeness) not in sees_victims:
                         sees_victims[key] = self._reclaimer.sees_victims(request)
                     if sees_victims[key]:
                         self._retry(alike, now)

@@ -1,13 +1,13 @@
 """Tells pods why they wait."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 
 from berth.engine.actions import Report
 from berth.engine.queue.queued_unit import QueuedUnit
-from berth.engine.reasons import HeldByQuota, NoQueue, WaitReason
-from berth.quota.backlog import Filing
+from berth.engine.reasons import HeldByQuota, NoQueue, Outlook, WaitReason
 from berth.quota.ledger import Ledger
-from berth.quota.limits import excess
+from berth.quota.limits import obstacles
+from berth.quota.marks import Filing
 from berth.state.cluster import Cluster
 
 # A shortfall changes with every pod that starts or ends, and is not worth a write each time.
@@ -15,7 +15,10 @@ _RESTATE_SECONDS = 60
 
 
 class Reporter:
-    def __init__(self, cluster: Cluster, ledger: Ledger) -> None:
+    def __init__(
+        self, cluster: Cluster, ledger: Ledger, outlook: Callable[[QueuedUnit, float], Outlook | None]
+    ) -> None:
+        self._outlook = outlook
         self._cluster = cluster
         self._ledger = ledger
 
@@ -47,17 +50,25 @@ class Reporter:
         return reports + self.tell(unmarked, reason, only_news) if reason else reports
 
     def _held_by(self, filing: Filing[QueuedUnit], now: float) -> HeldByQuota | None:
-        if filing.over is None:
+        if not filing.overs:
             return None
-        entry, outright = filing.request.owner, excess(filing.request.app, filing.ask)
+        entry, outright = (
+            filing.request.owner,
+            obstacles(filing.request.app, filing.asks, False, filing.asker),
+        )
         reason = HeldByQuota(
             entry.pod.shape.gang,
-            outright or filing.over,
-            after_marks=outright is None,
+            (outright or filing.overs)[0],
+            after_marks=not outright,
             aliases=self._ledger.tree.config.aliases,
             reclaim=entry.rejection.reclaim if entry.rejection else None,
+            outlook=self._outlook(entry, now),
         )
         told = entry.held_by
-        if told is None or told[0].gist != reason.gist or now >= told[1] + _RESTATE_SECONDS:
+        if told is None or _gist(told[0]) != _gist(reason) or now >= told[1] + _RESTATE_SECONDS:
             told = entry.held_by = reason, now
         return told[0]
+
+
+def _gist(reason: HeldByQuota) -> Hashable:
+    return reason.gist, reason.over.kept_for, reason.outlook

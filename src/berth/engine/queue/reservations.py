@@ -1,29 +1,42 @@
 """Keeps room for one starving unit, so that a stream of small pods cannot take all that frees up."""
 
 import math
+from functools import partial
 
 from berth.engine.placement.holds import on_estimate
 from berth.engine.preemption.victim_search import PreemptionPlan
 from berth.engine.queue.queued_unit import QueuedUnit
+from berth.engine.queue.quota_reservations import REVIEW_INTERVAL, QuotaReservations
 from berth.engine.queue.starving import StarvingUnits
 from berth.engine.reasons import Outlook
 from berth.engine.timing import Timing
+from berth.quota.backlog import Backlog
+from berth.quota.ledger import Ledger
+from berth.quota.options import has_prior_claim
+from berth.quota.shares import Shares
 from berth.state.assignments import HeldRoom, Hold, Purpose
 from berth.state.cluster import Cluster
 from berth.state.timeline import LATENESS
 
-#: Seconds. After a change, a reservation's start is reviewed at most this often.
-_REVIEW_INTERVAL = 10
-
 
 class Reservations:
-    def __init__(self, cluster: Cluster, timing: Timing, backfill: bool) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        ledger: Ledger,
+        shares: Shares,
+        backlog: Backlog[QueuedUnit],
+        timing: Timing,
+        backfill: bool,
+    ) -> None:
         self.holder: QueuedUnit | None = None
         self.hold = Hold(Purpose.RESERVATION)
-        self.starving = StarvingUnits(timing.reserve_after, by_age=backfill)
+        self.starving = StarvingUnits(timing.reserve_after, backfill, shares)
+        self.quota = QuotaReservations(ledger, shares, backlog, self.starving, backfill)
         #: How many have been made.
         self.made = 0
         self._cluster = cluster
+        self._ledger = ledger
         self._backfill = backfill
         self._is_virtual = timing.is_virtual
         self._held: list[str] = []
@@ -34,8 +47,8 @@ class Reservations:
     @property
     def due(self) -> float:
         if self.holder and not self._backfill:
-            return self.hold.until
-        return min(self.starving.next_eligible, self.review_due)
+            return min(self.hold.until, self.quota.due)
+        return min(self.starving.next_eligible, self.review_due, self.quota.due)
 
     @property
     def review_due(self) -> float:
@@ -64,6 +77,10 @@ class Reservations:
             self.end(self.holder)
         until = max(now + self.starving.after, start + LATENESS if start < math.inf else now)
         self.hold = Hold(Purpose.RESERVATION, {pod.uid for pod in plan.victims}, until, start=start)
+        if entry.request:
+            self.hold.yields_to = partial(
+                has_prior_claim, self._ledger, entry.request.app, entry.request.asks
+            )
         self.holder, self._held = entry, [each.pod.uid for each in plan.assignments]
         self._cluster.timeline.reservation, entry.holds_turn = self.hold, self._backfill
         for each in plan.assignments:
@@ -86,7 +103,7 @@ class Reservations:
 
     def cluster_changed(self, now: float) -> None:
         if self.holder and self._backfill:
-            self._review_at = min(self._review_at, max(now, self._reviewed_at + _REVIEW_INTERVAL))
+            self._review_at = min(self._review_at, max(now, self._reviewed_at + REVIEW_INTERVAL))
 
     def reviewed(self, now: float) -> None:
         """With no change, the next review is when a pod overruns the estimate that let it in."""
@@ -98,6 +115,12 @@ class Reservations:
         """A start is told as a latest time, so an earlier one is worth a write only if it halves the wait."""
         start = self.hold.start
         return start > self._told or 2 * (start - now) < self._told - now
+
+    def quota_outlook(self, entry: QueuedUnit, now: float) -> Outlook | None:
+        """For a unit that waits for quota."""
+        if not self._backfill:
+            return None
+        return self.quota.outlook(entry, self._is_virtual, now) or Outlook(fault=entry.pod.lifetime.fault)
 
     def outlook(self, entry: QueuedUnit, fault: str, now: float) -> Outlook:
         if entry is not self.holder:

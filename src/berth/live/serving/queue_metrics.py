@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from berth.live.queue_source import QueueSource
-from berth.model.resources import in_base_units
+from berth.quota.amounts import in_base_units
 from berth.quota.survey import survey
+
+#: Seconds for which a queue that has gone keeps its counters, so that a scrape sees their last values.
+_LINGERING = 900
 
 
 class QueueMetrics(Collector):
@@ -38,9 +41,29 @@ class QueueMetrics(Collector):
             running.add_metric([queue.path], queue.running_applications)
             if bounds.max_applications:
                 allowed.add_metric([queue.path], bounds.max_applications)
-        yield from (used, guaranteed, most, waiting, running, allowed)
+        yield from (used, guaranteed, most, waiting, running, allowed, self._resource_seconds())
+        yield GaugeMetricFamily(
+            "berth_queue_history_unsaved",
+            "1 while the history of past use cannot be read or written.",
+            bool(self._source.history.trouble),
+        )
         yield GaugeMetricFamily(
             "berth_queue_configuration_refused",
             "1 while the latest queue configuration is not the one in force.",
             bool(self._source.trouble),
         )
+
+    def _resource_seconds(self) -> Metric:
+        """From 0 in each process: a stored figure could be below the last one scraped, as after a reset."""
+        history, now = self._source.ledger.history, self._source.now()
+        family = CounterMetricFamily(
+            "berth_queue_resource_seconds",
+            "What a queue's pods have used while this process led, in cores, bytes or units times seconds.",
+            labels=["queue", "resource"],
+        )
+        for (path, user), meter in history.meters():
+            if not user and history.dormant.get((path, user), now) + _LINGERING > now:
+                meter.advance(now)
+                for name in {**meter.counted, **meter.rate}:
+                    family.add_metric([path, name], in_base_units(name, meter.counted.get(name, 0)))
+        return family
