@@ -6,7 +6,7 @@ import numpy as np
 
 from berth.plugins.gpu_packing.fleet import Holdings
 from berth.plugins.gpu_packing.gpu import Catalogue
-from berth.plugins.gpu_packing.sizes import ALL_DEVICES, Ask, Size, Want
+from berth.plugins.gpu_packing.sizes import Ask, Size, Want
 from berth.state.columns import Floats, Ints, Mask
 
 #: Too small to outweigh a real loss: among equals, a pod leaves the largest pieces whole.
@@ -65,7 +65,7 @@ class Choices:
                 paths = [self._path(state, ask) for state in states]
                 order = sorted(range(len(states)), key=lambda position: paths[position][0])
                 steps = [(position, *step) for position in order for step in paths[position][1]][: ask.number]
-                if len(steps) >= _fewest(ask):
+                if len(steps) >= ask.fewest:
                     for position, part, state in steps:
                         states[position] = state
                         yield position, part
@@ -73,12 +73,12 @@ class Choices:
 
     def _taking(self, holdings: Holdings, ask: Ask) -> tuple[Holdings, Mask]:
         """Also which nodes had enough. Each run of alike GPUs splits in three: untouched, drained, begun."""
-        states, index = np.unique(holdings.gpus, return_inverse=True)
+        states = np.bincount(holdings.gpus.ravel()).nonzero()[0]
         paths = [self._path(state, ask) for state in states.tolist()]
         after = np.zeros((len(states), 1 + max(len(steps) for _, steps in paths)), np.int64)
         for row, (_, steps) in enumerate(paths):
             after[row, 1 : 1 + len(steps)] = [state for _, state in steps]
-        index = index.reshape(holdings.gpus.shape)
+        index = states.searchsorted(holdings.gpus)
         order = (
             np.arange(len(index))[:, None],
             np.array([cost for cost, _ in paths])[index].argsort(kind="stable"),
@@ -86,13 +86,13 @@ class Choices:
         index, times = index[order], holdings.times[order]
         each = np.array([len(steps) for _, steps in paths])[index]
         offered = each * times
-        taken = (ask.number - offered.cumsum(axis=1) + offered).clip(0, offered)
-        drained, rest = np.divmod(taken, each.clip(1))
-        begun = rest.clip(0, 1)
+        taken = np.minimum(np.maximum(ask.number - offered.cumsum(axis=1) + offered, 0), offered)
+        drained, rest = np.divmod(taken, np.maximum(each, 1))
+        begun = np.minimum(rest, 1)
         return Holdings(
             np.hstack([states[index], after[index, each], after[index, rest]]),
             np.hstack([times - drained - begun, drained, begun]),
-        ), taken.sum(axis=1) >= _fewest(ask)
+        ), taken.sum(axis=1) >= ask.fewest
 
     def _path(self, state: int, ask: Ask) -> tuple[float, list[tuple[int, int]]]:
         """What a first device from this GPU costs; and the parts to take, each with the state it leaves."""
@@ -142,10 +142,6 @@ class Choices:
             for column, want in enumerate(self.wants):
                 devices, fraction = catalogue.offer(state, want)
                 self._offers[state, :, column] = idle if devices else 0, devices, fraction
-
-
-def _fewest(ask: Ask) -> int:
-    return 1 if ask.number == ALL_DEVICES else ask.number
 
 
 def _compacted(holdings: Holdings) -> Holdings:

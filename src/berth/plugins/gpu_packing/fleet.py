@@ -66,15 +66,15 @@ class Fleet:
         return Holdings(self._holdings.gpus[rows], self._holdings.times[rows])
 
     def room(self, rows: Ints) -> Floats:
-        """What each node has free of HOST_RESOURCES."""
+        """What is free: a row for each of HOST_RESOURCES, and a column for each node."""
         columns = [self.cluster.nodes.resource(each).free[rows] for each in HOST_RESOURCES]
-        return np.array(columns, np.float64).T.clip(0)
+        return np.maximum(np.array(columns, np.float64), 0)
 
     def shares_of_a_gpu(self, rows: Ints) -> Floats:
-        """Of each node's HOST_RESOURCES: an even share of its CPU and memory, and one pod."""
-        gpus = self._holdings.times[rows].sum(axis=1).clip(1)
+        """As `room`: an even share of each node's CPU and memory, and one pod."""
+        gpus = np.maximum(self._holdings.times[rows].sum(axis=1), 1)
         cpu, memory = (self.cluster.nodes.resource(each).capacity[rows] / gpus for each in (CPU, MEMORY))
-        return np.array([cpu, memory, np.ones(len(rows))]).T
+        return np.array([cpu, memory, np.ones(len(rows))])
 
     def devices_on(self, host: NodeInfo) -> tuple[list[int], list[list[DeviceId]]]:
         """Each GPU that the node publishes for itself alone: its state, and its devices."""

@@ -15,8 +15,8 @@ from berth.state.columns import V
 WINDOW = 4096
 #: The summary has at most so many asks and reaches, and about so many sizes.
 MAX_ASKS, MAX_REACHES, MAX_SIZES = 32, 63, 96
-#: It is renewed once this share of the pods in it are new.
-_STALE_SHARE = 1 / 8
+#: It is renewed once the new pods number this share of those in it.
+_STALE_SHARE = 1 / 4
 _RETRIES_AT_ONCE = 2
 
 

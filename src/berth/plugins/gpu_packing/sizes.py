@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from berth.model.base import Value
-from berth.model.devices import MAX_DEVICES_IN_CLAIM, DeviceClaim, ExactRequest, ResourceClaim
+from berth.model.devices import DeviceClaim, ExactRequest, ResourceClaim
 from berth.model.gpus import is_gpu
 from berth.model.resources import CPU, MEMORY, PODS
 from berth.model.shape import Shape
@@ -16,8 +16,8 @@ from berth.state.cluster import Cluster
 #: A GPU is stranded on a node that has run out of any of these.
 HOST_RESOURCES = (CPU, MEMORY, PODS)
 #: Stands for all the devices that match.
-ALL_DEVICES = MAX_DEVICES_IN_CLAIM + 1
-_MOST = 1 << 30
+_ALL_DEVICES = 1 << 31
+_MOST = 1 << 20
 
 
 class Want(Value):
@@ -30,6 +30,10 @@ class Want(Value):
 class Ask(Value):
     want: Want
     number: int
+
+    @property
+    def fewest(self) -> int:
+        return 1 if self.number >= _ALL_DEVICES else self.number
 
 
 class Size(Value):
@@ -59,7 +63,11 @@ def _asks_in(claim: DeviceClaim, cluster: Cluster) -> Iterator[tuple[Ask, ...]]:
     classes = {each.device_class_name for request in claim.requests for _, each in request.alternatives}
     if classes <= cluster.devices.classes.keys():
         for options in demand_of(claim, cluster).requests:
-            if asks := [Ask(Want(option=_bare(o)), o.count or ALL_DEVICES) for o in options if not o.admin]:
+            if asks := [
+                Ask(Want(option=_bare(each)), min(each.count, _MOST) if each.count else _ALL_DEVICES)
+                for each in options
+                if not each.admin
+            ]:
                 yield tuple(asks)
 
 
