@@ -108,6 +108,13 @@ def test_a_share_takes_the_device_that_it_leaves_least_waste_on():
     assert taken == [("a", "gpu-0"), ("a", "gpu-1"), ("a", "gpu-1"), ("a", "gpu-0")]
 
 
+@pytest.mark.parametrize(("size", "in_each"), [(24, 3), (28, 2), (13, 6)])
+def test_alike_shares_fill_one_gpu_before_the_next_though_a_rest_stays(size, in_each):
+    core = packed(g.node("a", "shared"), g.node("b", "shared"))
+    taken = [place(core, *g.claiming(f"p{i}", g.share(size))) for i in range(2 * in_each)]
+    assert Counter(taken) == {("a", "gpu-0"): in_each, ("a", "gpu-1"): in_each}
+
+
 def test_partitions_leave_the_largest_ones_possible():
     core = packed(g.node("a", "partitioned"))
     pinned = f'{c.attribute("profile")} == "quarter"'
@@ -157,9 +164,9 @@ def test_usage_counts_what_no_pod_of_the_mix_could_use_as_stranded():
     assert core.view.gpu_usage() == (8, 8, 0, 8)
     place(core, g.counting("p", cpu="4"))
     place(core, *g.claiming("q", g.share(60)))
-    # On a, the six CPUs that are left feed one GPU of three. On b, a quarter is too small for anyone.
-    assert core.view.gpu_usage() == (8, 6.25, 2.25, 6)
-    by_node = {"a": (4, 3, 2, 3), "b": (4, 3.25, 0.25, 3), "cordoned": (8, 8, 0, 8)}
+    # On a, the six CPUs that are left feed one GPU of three. On b, each GPU would keep a quarter.
+    assert core.view.gpu_usage() == (8, 6.25, 3, 6)
+    by_node = {"a": (4, 3, 2, 3), "b": (4, 3.25, 1, 3), "cordoned": (8, 8, 0, 8)}
     assert core.view.gpu_usage_by_node() == by_node
     pods = [core.cluster.placed[name].pods[name] for name in "pq"]
     assert list(map(core.view.gpus_of, pods)) == [1, 0.75]

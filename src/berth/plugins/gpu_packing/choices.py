@@ -18,8 +18,7 @@ class Choices:
         """`wants` are those of the mix, each with its share of the pods."""
         self.wants = wants
         self._catalogue = catalogue
-        # By a state's number, filled in as states are met: its idle fraction and tidiness, and for each
-        # want the capacity that is usable, the devices on offer, and the fraction that one takes.
+        # By a state's number, filled in as states are met: its idle fraction and tidiness, and its offers.
         self._known: Mask = np.zeros(0, np.bool_)
         self._idle: Floats = np.zeros((0, 2))
         self._offers: Floats = np.zeros((0, 3, len(wants)))
@@ -116,8 +115,8 @@ class Choices:
         """The capacity of one GPU that a pod from the mix could use, on average."""
         if state not in self._worth:
             catalogue = self._catalogue
-            served = sum(share for want, share in self.wants.items() if catalogue.offer(state, want)[0])
-            self._worth[state] = round(served * catalogue.idle[state] + self._tidiness_of(state), 9)
+            usable = sum(share * catalogue.offer(state, want).usable for want, share in self.wants.items())
+            self._worth[state] = round(usable + self._tidiness_of(state), 9)
         return self._worth[state]
 
     def _tidiness_of(self, state: int) -> float:
@@ -137,11 +136,9 @@ class Choices:
             self._offers = np.pad(self._offers, ((0, more), (0, 0), (0, 0)))
         known = self._known[states]
         for state in () if known.all() else set(states[~known].tolist()):
-            idle = catalogue.idle[state]
-            self._known[state], self._idle[state] = True, (idle, self._tidiness_of(state))
+            self._known[state], self._idle[state] = True, (catalogue.idle[state], self._tidiness_of(state))
             for column, want in enumerate(self.wants):
-                devices, fraction = catalogue.offer(state, want)
-                self._offers[state, :, column] = idle if devices else 0, devices, fraction
+                self._offers[state, :, column] = catalogue.offer(state, want)
 
 
 def _compacted(holdings: Holdings) -> Holdings:

@@ -17,7 +17,7 @@ from berth.state.nodes import NodeInfo
 from berth.state.supply_watch import SupplyWatch
 
 #: The survey starts afresh once it remembers this much, and so much more for each node.
-_MEMORY, _MEMORY_A_NODE = 100_000, 200
+_MEMORY, _MEMORY_A_NODE = 20_000, 200
 
 
 class Holdings(NamedTuple):

@@ -1,6 +1,7 @@
 """One physical GPU, whether it is counted, whole, shared or partitioned, and what can be taken from it."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from berth.framework.plugin import PluginError
 from berth.model.base import Value
@@ -63,6 +64,17 @@ class Gpu(Value):
 NO_GPU = Gpu(Model(()), ())
 
 
+class Offer(NamedTuple):
+    """What one GPU has for a want."""
+
+    #: The fraction of it that pods with that want could still fill.
+    usable: float
+    #: How many devices it could give one request.
+    devices: int
+    #: The least fraction of it that one such device is. 0 only if it could not give one even when empty.
+    fraction: float
+
+
 class Catalogue:
     """Numbers the states of GPUs. Number 0 is for no GPU."""
 
@@ -73,12 +85,12 @@ class Catalogue:
         self.largest: list[float] = []
         self._numbers: dict[Gpu, int] = {}
         self._shares: dict[tuple[Model, Want], list[tuple[int, tuple[int, ...]]]] = {}
-        self._offers: dict[tuple[int, Want], tuple[int, float]] = {}
+        self._offers: dict[tuple[int, Want], Offer] = {}
         self.number(NO_GPU)
 
     def __len__(self) -> int:
         """How much it remembers."""
-        return len(self.gpus) + len(self._offers)
+        return len(self.gpus) + len(self._offers) + len(self._shares)
 
     def number(self, gpu: Gpu) -> int:
         number = self._numbers.setdefault(gpu, len(self.gpus))
@@ -89,19 +101,18 @@ class Catalogue:
             self.largest.append(max(pieces, default=0))
         return number
 
-    def offer(self, number: int, want: Want) -> tuple[int, float]:
-        """How many such devices the GPU can give one request now, and the least fraction of it that one is.
-
-        The fraction is 0 only if the GPU could not give one even when empty.
-        """
+    def offer(self, number: int, want: Want) -> Offer:
         if (number, want) not in self._offers:
-            gpu, devices = self.gpus[number], 0
-            shares = self._shares_of(gpu.model, want)
-            for index, share in shares:
+            gpu, devices, fillable, fractions = self.gpus[number], 0, 0.0, []
+            for index, share in self._shares_of(gpu.model, want):
+                fractions.append(gpu.model.parts[index].fraction * max(*share, 1) / STEPS)
                 if gpu.fits(index, share):
+                    pairs = zip(gpu.left[index], share, strict=True)
+                    times = min([left // each for left, each in pairs if each], default=STEPS)
                     gpu, devices = gpu.without(index, share), devices + 1
-            fractions = [gpu.model.parts[index].fraction * max(*share, 1) / STEPS for index, share in shares]
-            self._offers[number, want] = devices, min(fractions, default=0)
+                    fillable += times * fractions[-1]
+            fillable = min(fillable, self.idle[number])
+            self._offers[number, want] = Offer(fillable, devices, min(fractions, default=0))
         return self._offers[number, want]
 
     def takings(self, number: int, want: Want) -> Iterator[tuple[int, int]]:
