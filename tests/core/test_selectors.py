@@ -35,3 +35,12 @@ def test_a_function_that_fails_says_why(expression, cause):
 
 def test_a_pattern_that_would_stall_a_backtracking_engine_is_answered():
     assert with_claim(f'"{"a" * 200}".find("(a+)+b") == ""').preparations()
+
+
+def test_a_selector_sees_lists_and_whether_the_device_is_shared():
+    lists = {"numa": {"ints": [0, 1]}, "drivers": {"versions": ["1.2.3"]}}
+    wanted = f'{c.attribute("numa")}.includes(1) && {c.attribute("drivers")}.includes(semver("1.2.3"))'
+    assert with_claim(f"{wanted} && !device.allowMultipleAllocations", **lists).preparations()
+    assert with_claim(
+        "device.allowMultipleAllocations", fields={"allowMultipleAllocations": True}
+    ).preparations()

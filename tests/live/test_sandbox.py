@@ -7,11 +7,14 @@ import re
 import signal
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from berth.sandbox.binaries import binary
+from tests.support import claims as c
+from tests.support import gpus as g
 from tests.support import objects as o
 from tests.support.live import eventually
 
@@ -131,3 +134,39 @@ def test_leaves_nothing_however_it_ends(start, tmp_path):
     os.kill(berth, signal.SIGKILL)
     assert (sandbox.status(), sandbox.leftovers()) == (1, [])
     assert re.search(r"Berth was killed by signal 9.*\n  I\d{4} ", sandbox.output.read_text())
+
+
+def test_runs_the_examples_for_shared_and_partitioned_gpus(start, tmp_path):
+    attachable = {"bindingConditions": ["Attached"], "bindingFailureConditions": ["Broken"]}
+    remote = c.resource_slice("fabric", [c.device("far", fields=attachable, profile="far")], allNodes=True)
+    waiting = g.claiming("patient", g.profile("far", deviceClassName=c.GPUS))
+    (tmp_path / "far.json").write_text("".join(map(json.dumps, [remote, *waiting])))
+    flags = [
+        "--gpus=shared,partitioned",
+        "--preset=gpu",
+        "-f",
+        EXAMPLES / "devices/work",
+        tmp_path / "far.json",
+    ]
+    sandbox = start(*flags).wait_for("Ctrl-C")
+    eventually(lambda: [cells[1] for cells in sandbox.rows("pods").values()] == ["Running"] * 9, 90, 0.5)
+    template = "{range .items[*].status.allocation.devices.results[*]}{.pool}/{.device} {end}"
+    assert Counter(sandbox.shell(f"kubectl get resourceclaims -o jsonpath='{template}'").split()) == {
+        "gpu-1/gpu-0": 3,
+        "gpu-1/gpu-1": 2,
+        **dict.fromkeys(["gpu-2/gpu-0-half-0", "gpu-2/gpu-0-half-1", "gpu-2/gpu-1-half-0", "fabric/far"], 1),
+    }
+    assert "cannot write" not in sandbox.output.read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--gpus", "mig"], "'mig' is not a list of counted"),
+        (["--binaries", EXAMPLES], "has no kube-apiserver"),
+    ],
+)
+def test_refuses_bad_flags_before_it_starts_anything(start, flags, message):
+    sandbox = start(*flags)
+    assert (sandbox.status(), sandbox.leftovers()) == (2, [])
+    assert message in sandbox.output.read_text()
