@@ -81,6 +81,7 @@ class Controller(Value):
     api_version: str
     kind: str
     name: str
+    uid: str
 
 
 class Shape(msgspec.Struct, frozen=True, eq=False, weakref=True):
@@ -148,7 +149,7 @@ def shape_of(
         pod = msgspec.structs.replace(pod, spec=msgspec.structs.replace(pod.spec, tolerations=kept))
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     owner = metadata.controller
-    controller = Controller(owner.api_version, owner.kind, owner.name) if owner else None
+    controller = Controller(owner.api_version, owner.kind, owner.name, owner.uid) if owner else None
     # But for images, volumes count only through `claims`: each pod gets a token volume with a random name.
     common = msgspec.structs.replace(
         spec,
