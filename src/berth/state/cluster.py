@@ -92,6 +92,8 @@ class Cluster:
             self.devices.set_features(features)
             # Every waiting pod listens for new nodes, and under other rules each node is as good as new.
             self._revise(EventType.NODE_ADDED)
+            if self.quota:
+                self.quota.reprice_all()
 
     def update(self, changed: ApiObject) -> None:
         """Take in any object but a pod."""
@@ -366,6 +368,8 @@ class Cluster:
         old = host.node
         self.nodes.set_node(host, node)
         self.outdate_rules()
+        if self.quota and (old and old.labels) != (node and node.labels):
+            self.quota.reprice([*host.pods, *host.held])
         self.version += 1
         if old is None or node is None or old.labels != node.labels:
             # Where a gang's members are decides where the others may go.
@@ -396,6 +400,8 @@ class Cluster:
         self.version += 1
         if kind is DeviceClass:
             self._revise(EventType.DEVICE_CLASSES)
+            if self.quota:
+                self.quota.reprice_all()
         elif kind is CSINode:
             self._revise(EventType.STORAGE)
         elif kind is ResourceClaim:
