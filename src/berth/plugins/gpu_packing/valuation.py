@@ -127,8 +127,9 @@ class Valuation:
         total = np.einsum("an,anr->rn", gpus > 0, sums)
         needs = total[1:] + self._prior * self.fleet.shares_of_a_gpu(rows)
         fed = (room / np.maximum(needs, _TINY)).min(axis=0) * (_dot(sums[:, :, 0], gpus) + self._prior)
-        value: Floats = _AVERAGE * (total[0] + self._prior) * np.minimum(self.choices.idle(holdings), fed)
-        return value + by_size
+        average = _AVERAGE * (total[0] + self._prior) * np.minimum(self.choices.idle(holdings), fed)
+        value: Floats = by_size + average
+        return value
 
     def _offers(self, holdings: Holdings) -> tuple[Floats, Floats]:
         """For each ask: the idle capacity that could serve it, if enough devices do; and its GPUs."""
