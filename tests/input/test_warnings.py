@@ -25,6 +25,7 @@ FIELDS = {
     "Pod default/p: unknown field spec.nodeSelecter; did you mean 'nodeSelector'?": o.pod(
         "p", nodeSelecter={}
     ),
+    "spec.priorityClass; did you mean 'priorityClassName'?": o.pod("p", priorityClass="high"),
     "spec.NodeName; did you mean 'nodeName'?": o.pod("p", NodeName="n"),
     "spec.containers[0].resources.request; did you mean 'requests'?": with_container(
         resources={"request": {}}

@@ -4,7 +4,7 @@ import contextlib
 import difflib
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from io import BufferedIOBase
 from pathlib import Path
@@ -18,6 +18,11 @@ from berth.model.yaml_values import TOO_DEEP, Repeat, yaml_values
 T = TypeVar("T")
 
 MAX_BYTES = 2 << 30
+_CONFIGURATIONS = {
+    r"kind\W+KubeSchedulerConfiguration": "a KubeSchedulerConfiguration",
+    r"partitions\W": "a queue file",
+    r"tiers\W": "Volcano's scheduler configuration",
+}
 _GZIP = b"\x1f\x8b"
 _NOT_SPACE = re.compile(r"\S")
 #: Longer JSON was written by a program, and is not searched for repeated keys.
@@ -103,6 +108,15 @@ def convert_strictly(data: object, into: type[T], path: str = "") -> T:
         return msgspec.convert(data, into)
     except msgspec.ValidationError as error:
         raise InputError(_explained(error, path)) from None
+
+
+def holdings(files: Mapping[str, str]) -> str:
+    """What a ConfigMap's data is, to follow "a ConfigMap" in a message about the wrong one."""
+    for key, text in files.items():
+        for mark, what in _CONFIGURATIONS.items():
+            if re.search(rf"^\W{{0,9}}{mark}", text, re.MULTILINE):
+                return f" that holds {what} under the key {key}"
+    return ""
 
 
 def closest(word: str, known: Iterable[str]) -> str:

@@ -99,7 +99,7 @@ def _strays(data: object, level: _Level, path: str, outer: _Level | None) -> Ite
     if not isinstance(data, dict):
         return
     for key, value in data.items():
-        if key in level.known and key not in level.inner:
+        if (key in level.known and key not in level.inner) or key in _TYPE_FIELDS:
             continue
         where = f"{path}.{key[:100]}".removeprefix(".")
         if key in level.maps:
@@ -117,7 +117,10 @@ def _strays(data: object, level: _Level, path: str, outer: _Level | None) -> Ite
 
 @lru_cache(maxsize=4096)
 def _meant(key: str, level: _Level) -> str:
-    return misspelt(key, level.known if level.is_complete else level.read)
+    if not level.is_complete:
+        return misspelt(key, level.read)
+    cut_short = (each for each in level.read if len(key) > len(each) / 2 and each.startswith(key))
+    return misspelt(key, level.known) or min(cut_short, default="")
 
 
 @lru_cache(maxsize=4096)
