@@ -193,13 +193,6 @@ def test_a_fault_in_one_decision_is_that_pods_error(monkeypatch):
     assert core.bindings() == {"good": "n"}
 
 
-@pytest.mark.parametrize("field", ["workloadRef", "schedulingGroup"])
-def test_a_newer_releases_gang_field_holds_the_pod_without_asking_for_nodes(field):
-    (report,) = Core(o.node("n"), o.pod("p", **{field: {"name": "g"}})).run()
-    assert report.reason == "Unsupported"
-    assert f"spec.{field}" in report.message
-
-
 def test_an_empty_cluster_is_said_to_be_empty_only_while_it_is():
     core = Core(o.pod("p", "9"))
     core.run()

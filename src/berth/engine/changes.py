@@ -29,7 +29,7 @@ class PodUpdated:
 
 @dataclass(slots=True)
 class GangDefined:
-    """It holds until the next, or until the gang has no pods left."""
+    """It holds until the next, or until a gang that is not declared has no pods left."""
 
     gang: str
     definition: GangDefinition

@@ -102,7 +102,7 @@ class Cycle:
         self, entry: QueuedUnit, attempt: Attempt, rejection: Rejection, advice: Advice, now: float
     ) -> PreemptionPlan | None:
         unit, pod = attempt.unit, entry.pod
-        if entry.holds_turn and rejection.reason and (plan := self.backfill.overrun_plan(attempt)):
+        if (entry.holds_turn or entry.keeps_quota) and (plan := self.backfill.overrun_plan(attempt)):
             return plan
         if rejection.reason and not unit.gang and attempt.lone_plan().profile.preemption:
             self.preemption_attempts += 1
@@ -199,4 +199,4 @@ class Cycle:
 
 def _quota_standing(request: Request[QueuedUnit], now: float) -> Hashable:
     """Equal for alike pods that quota treats alike."""
-    return request.app.kinship, request.refusal, request.over is None, now < ripe_at(request)
+    return request.likeness, request.over is None, now < ripe_at(request)

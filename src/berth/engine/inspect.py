@@ -8,6 +8,7 @@ from berth.engine.cycle import Cycle
 from berth.engine.placement.attempt import Attempt, Rehearsal
 from berth.engine.placement.holds import honouring_holds, rival_holds, with_holds
 from berth.engine.placement.planner import HELD_ROOM, Plan, admitted_by
+from berth.engine.placement.quota_rules import QUOTA
 from berth.engine.queue.queued_unit import SubQueue
 from berth.engine.queue.wakeups import Wakeups
 from berth.engine.reasons import GangNotReady, WaitReason
@@ -16,17 +17,18 @@ from berth.framework.plugin import PluginError
 from berth.framework.profile import Profile
 from berth.model.gangs import GangDefinition, GangSpec, TaskGroupSpec
 from berth.model.pod import Pod
-from berth.model.resources import Amounts
 from berth.plugins.gpu_packing.plugin import GpuPacking
 from berth.plugins.gpu_packing.usage import GpuMeter
 from berth.quota.accounts import Application
+from berth.quota.amounts import Charges
 from berth.quota.ledger import Ledger
+from berth.quota.queued import Queued
 from berth.quota.reclaim import Reclaim
 from berth.state.columns import Floats, Ints
 
 __all__ = [
-    "HELD_ROOM", "Counters", "GangView", "Plan", "QuotaView", "Rehearsal", "SubQueue", "View", "Waiting",
-    "admitted_by", "owner_of", "rival_holds", "with_holds",
+    "HELD_ROOM", "QUOTA", "Counters", "GangView", "Plan", "QuotaView", "Rehearsal", "SubQueue", "View",
+    "Waiting", "admitted_by", "owner_of", "rival_holds", "with_holds",
 ]  # fmt: skip
 
 
@@ -35,7 +37,7 @@ class QuotaView:
     """A pod's or its gang's dealings with quota, as of its last attempt."""
 
     app: Application
-    ask: Amounts
+    ask: Charges
     refusal: str
     reclaim: Reclaim | None
 
@@ -113,6 +115,10 @@ class View:
         """Those that have no node yet."""
         return [entry.pod for entry in self._cycle.pending.pods.values() if entry.sub_queue]
 
+    def line(self) -> list[Queued]:
+        """The same with their turns, but for those that are gated."""
+        return [e for e in self._cycle.pending.pods.values() if e.sub_queue not in (None, SubQueue.GATED)]
+
     def waiting(self, uid: str) -> Waiting | None:
         pending = self._cycle.pending
         if (entry := pending.pods.get(uid)) is None:
@@ -142,7 +148,7 @@ class View:
         )
 
     def plan(self, pod: Pod) -> Plan:
-        return self._cycle.evaluator.planner.plan(pod.shape)
+        return self._cycle.evaluator.planner.for_pod(pod)
 
     def feasible(self, pod: Pod) -> Ints:
         return self._cycle.evaluator.feasible(pod, self.plan(pod))

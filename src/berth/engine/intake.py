@@ -36,7 +36,7 @@ from berth.framework.profile import Profile
 from berth.model import api
 from berth.model.base import ApiObject, Metadata
 from berth.model.devices import ResourceClaim
-from berth.model.gangs import GangDefinition, is_pause_pod
+from berth.model.gangs import is_pause_pod
 from berth.model.lifetime import BoundEstimate
 from berth.model.pod import Pod
 from berth.model.queues import Enrolment, NamespaceTerms, QueueConfig
@@ -75,8 +75,6 @@ class Intake:
             case Deleted(kind, key):
                 return self._change_object(kind, key, None, now)
             case Listed(kind, keys):
-                if issubclass(kind, GangDefinition):
-                    self.gangs.registry.set_unreadable(kind, change.unreadable)
                 gone = [key for key in self.keys(kind) if key not in keys]
                 return [action for key in gone for action in self._change_object(kind, key, None, now)]
             case GangDefined(key, definition):
@@ -105,8 +103,6 @@ class Intake:
         return ()
 
     def keys(self, kind: type[ApiObject]) -> list[str]:
-        if issubclass(kind, GangDefinition):
-            return self.gangs.registry.defined_by(kind)
         if kind is api.Pod:
             placeholders = self.gangs.placeholders.all
             return [uid for uid in self.cluster.placed | self.pending.pods if uid not in placeholders]
@@ -224,9 +220,6 @@ class Intake:
         cluster = self.cluster
         if kind is api.Pod:
             self._forget(key, now)
-            return []
-        if issubclass(kind, GangDefinition):
-            self.gangs.registry.define(key, changed if isinstance(changed, GangDefinition) else None)
             return []
         if kind is api.Namespace and changed is None:
             self.ledger.set_terms(key, NamespaceTerms())

@@ -11,7 +11,7 @@ from functools import cached_property
 from berth.framework.plugin import UNSCHEDULABLE, Reason
 from berth.model import api
 from berth.model.lifetime import instant
-from berth.quota.limits import Excess
+from berth.quota.limits import KEPT_FOR, Excess
 from berth.quota.reclaim import Reclaim
 
 SCHEDULER_ERROR, WAITING_FOR_GANG = "SchedulerError", "WaitingForGang"
@@ -244,11 +244,18 @@ class StoredReason:
     reserved_for: str
     #: The pod's own unit holds the reservation.
     is_reserved: bool
+    #: The unit for which the quota that the pod lacks is reserved.
+    kept_for: str = ""
 
     @classmethod
     def of(cls, said: api.Condition) -> "StoredReason":
         reserved = re.search(rf"{_RESERVED}((?:gang|pod) \S+)\.", said.message)
+        kept = re.search(rf"{KEPT_FOR}((?:gang|pod) \S+)[.,]", said.message)
         by_quota = said.reason in (WAITING_FOR_QUOTA, NO_QUEUE)
         return cls(
-            said.reason == SCHEDULER_ERROR, by_quota, reserved[1] if reserved else "", _HOLDS in said.message
+            said.reason == SCHEDULER_ERROR,
+            by_quota,
+            reserved[1] if reserved else "",
+            _HOLDS in said.message,
+            kept[1] if kept else "",
         )

@@ -19,6 +19,7 @@ from berth.engine.intake import Intake
 from berth.engine.nominations import Nominations
 from berth.engine.placement.evaluator import Evaluator
 from berth.engine.placement.planner import Planner
+from berth.engine.placement.quota_rules import QuotaRules
 from berth.engine.placement.rejection_cache import RejectionCache
 from berth.engine.preemption.preemptor import Preemptor
 from berth.engine.queue.pending import Pending
@@ -72,7 +73,14 @@ class Scheduler:
         current, random = dict(configured), Random(seed)
         # No pod is ever enrolled in this one, so the parts need not ask whether there are queues.
         book = self._ledger = ledger or Ledger(())
-        evaluator, reclaimer = Evaluator(cluster, Planner(cluster, current), random), Reclaimer(cluster, book)
+        planner = Planner(cluster, current)
+        book.attach(rules := QuotaRules(cluster, planner, book))
+        if ledger:
+            planner.amend, cluster.devices.on_cost_change = rules.amend, ledger.reprice
+        evaluator, reclaimer = (
+            Evaluator(cluster, planner, random),
+            Reclaimer(cluster, book, policy.reclaim_straddling),
+        )
         preemptor = Preemptor(cluster, reclaimer, random, policy, book)
         pending = self._pending = Pending(cluster, book, reclaimer, timing, policy.backfill)
         probes = Probes(evaluator, preemptor)
@@ -170,10 +178,7 @@ class Scheduler:
         protection.frozen_at = min(protection.frozen_at, now)
 
     def stop_reserving(self, now: float) -> None:
-        reservations = self._pending.reservations
-        if reservations.holder:
-            self._pending.pass_over(reservations.holder, now)
-        reservations.starving.stop()
+        self._pending.stop_reserving(now)
 
     def _tend(self, now: float) -> Sequence[Action]:
         """Does what is due before the next decision."""

@@ -77,9 +77,7 @@ class Doctor:
         case, reclaim = self._case(pod, self._view.plan(pod), gang), queued.reclaim if queued else None
         if cause := self._awaiting_victims(case, gang):
             return Diagnosis(cause)
-        if queued and (
-            cause := quota.cause(case, queued, queued.ask if whole else pod.shape.requests.amounts, whole)
-        ):
+        if queued and (cause := quota.cause(case, queued, queued.ask, whole)):
             return Diagnosis(cause, preemption=reclaim.sentence if reclaim else None)
         if gang:
             return self._with_gang(case, gang, whole, reclaim, briefly)

@@ -16,8 +16,8 @@ from berth.model.base import ApiObject, Metadata
 from berth.model.devices import ResourceSlice
 from berth.model.kinds import Kind
 from berth.model.queues import Bounds, Holder
-from berth.model.resources import shown
 from berth.model.storage import CSINode, PersistentVolume, PersistentVolumeClaim, Phase
+from berth.quota.amounts import shown
 from berth.simulate.manifests import CLUSTER_KINDS
 from berth.simulate.nodes import copies
 from berth.simulate.simulation import Simulation

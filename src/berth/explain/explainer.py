@@ -29,6 +29,7 @@ class Explainer:
         loader.load()
         #: What the answers leave out of account.
         self.caveats = [*manifests.caveats, *[f"left out: {fault}" for fault in loader.skipped]]
+        self.caveats += self.simulation.take_caveats()
         if is_timed(manifests):
             self.caveats.append("no effect: arrival and run times (every pod arrives at once, and stays)")
         self.is_live = manifests.is_live
@@ -133,6 +134,8 @@ class Explainer:
         if stored.held_by_quota and not self.simulation.ledger:
             detail = f"{fits}; give --queues or --queues-configmap to see which limit it is"
             return Cause("Quota", f"It is held by the quota queues of {name}", detail)
+        if owner := stored.kept_for:
+            return Cause("Reserved", f"The quota that it would fit is reserved for {owner}", fits)
         if stored.failed:
             return Cause("Error", f"{name} fails to bind it", f"{fits}, but {said.message}")
         if owner := stored.reserved_for:

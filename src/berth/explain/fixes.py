@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from berth.dialects.membership import gang_of
 from berth.explain import moves
 from berth.explain.case import Cause, Ladder, Option, Suggestion
 from berth.explain.climb import Climb
@@ -138,7 +137,7 @@ class Search:
     def _queue_last(self) -> None:
         """A real scheduler's order cannot be seen from outside, so a fix must hold for the worst."""
         simulation = self._simulation
-        gang = gang_of(simulation.outcomes[self._uid].pod)
+        gang = simulation.outcomes[self._uid].gang
         known = simulation.view.gang(gang)
         members = waiting_members(simulation, known) if known else []
         simulation.requeue([*[pod.key for pod in members if pod.key != self._uid], self._uid])

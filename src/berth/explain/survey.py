@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from berth.engine.inspect import HELD_ROOM, admitted_by, rival_holds, with_holds
-from berth.explain import devices, neighbours, node_rules, room, volumes
+from berth.engine.inspect import HELD_ROOM, QUOTA, admitted_by, rival_holds, with_holds
+from berth.explain import devices, neighbours, node_rules, quota, room, volumes
 from berth.explain.case import Case, Objection
 from berth.explain.results import Stage
 from berth.framework.plugin import Reason
@@ -41,6 +41,7 @@ _ADVISORS = {
     HELD_ROOM: _Advisor(neighbours.held_room, 0.5),
     "NodeResourcesFit": _Advisor(room.objection, room.distances),
     "DynamicResources": _Advisor(devices.objection, devices.distances),
+    QUOTA: _Advisor(quota.objection, 1),
     "NodePorts": _Advisor(neighbours.ports, 1.5),
     "InterPodAffinity": _Advisor(neighbours.affinity, 1.5),
     "PodTopologySpread": _Advisor(neighbours.spread, 1.5),

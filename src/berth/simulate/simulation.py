@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -12,7 +12,8 @@ from typing import Literal, TypeVar, cast
 from msgspec.structs import replace
 
 from berth.config.settings import Settings
-from berth.dialects.coscheduling import FinishedMember, gang_key
+from berth.dialects.finished import FinishedMember
+from berth.dialects.formats import DEFAULT_FORMATS, Formats
 from berth.dialects.translator import Translator
 from berth.engine.actions import (
     Action,
@@ -40,11 +41,12 @@ from berth.engine.timing import Timing
 from berth.model import api
 from berth.model.base import ApiObject
 from berth.model.features import DEFAULT_FEATURES, Features
+from berth.model.kinds import Kind
 from berth.model.pod import Pod
 from berth.model.queues import QueueConfig
 from berth.model.shape import DEFAULT_SCHEDULER
 from berth.quota.ledger import Ledger
-from berth.simulate import budgets
+from berth.simulate import budgets, formats
 from berth.simulate.claims import ClaimControllers
 from berth.simulate.manifests import Manifests
 from berth.simulate.start_order import StartOrder
@@ -66,6 +68,7 @@ class Setup:
     #: None for the default.
     reserve_after: float | None = None
     features: Features = DEFAULT_FEATURES
+    formats: Formats = DEFAULT_FORMATS
 
 
 @dataclass(slots=True)
@@ -82,6 +85,8 @@ class Outcome:
     is_made: bool = True
     #: The node that it was moved from, where no time passes and it has come back at once.
     moved_from: str = ""
+    #: The key of its gang, if it is in one.
+    gang: str = ""
 
 
 @dataclass
@@ -113,7 +118,7 @@ class Simulation:
             gangs_time_out=timed,
             is_virtual=not setup.now,
         )
-        self.ledger = Ledger(setup.exempt_namespaces) if setup.queues else None
+        self.ledger = Ledger(setup.exempt_namespaces) if setup.queues or setup.formats.queues_from else None
         self.scheduler = Scheduler(
             [dataclasses.replace(each, extenders=()) for each in setup.settings.profiles],
             self._timing,
@@ -122,7 +127,7 @@ class Simulation:
             policy=setup.settings.policy,
         )
         self.view, self.cluster = self.scheduler.view, self.scheduler.view.cluster
-        self._translator = Translator(self.scheduler)
+        self._translator, self._formats = Translator(self.scheduler, setup.formats), setup.formats
         self.now = setup.now
         self.decisions = 0
         #: By UID, in order of arrival.
@@ -159,12 +164,23 @@ class Simulation:
                 "running" if node else "waiting",
                 node or None,
                 None if node else self._untried(given),
+                gang=self._translator.gang_of(given.key),
             )
             self._moved(outcome)
         else:
             self._touch_object(type(given), given.key)
             self.apply(Updated(given))
             self._objects[type(given)][given.key] = given
+
+    def complete(self, unreadable: Mapping[Kind, str]) -> None:
+        """The dialects have been given all the objects that there are at the start."""
+        for action in self._translator.complete(unreadable, self.now):
+            self._perform(action)
+
+    def take_caveats(self) -> list[str]:
+        """The marks and objects of other formats that have had no effect."""
+        given = [kind for kind, objects in self._objects.items() if objects]
+        return list(formats.caveats(self._translator, self._formats, given))
 
     def foresee(self, pod: api.Pod, reason: str) -> None:
         """Lists a pod as waiting before its controller has made it."""
@@ -205,7 +221,7 @@ class Simulation:
         outcome, host = self.outcomes[uid], self.cluster.placed.get(uid)
         pod = host.pods[uid] if host else None
         ran = pod is not None and status in _PHASES
-        if ran and gang_key(outcome.pod.metadata):
+        if ran and outcome.gang:
             self.store(FinishedMember.of(replace(outcome.pod, status=api.PodStatus(_PHASES[status]))))
         self.apply(Deleted(api.Pod, uid))
         if pod:

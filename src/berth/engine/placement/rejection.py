@@ -142,7 +142,7 @@ def _hints_of_members(attempt: Attempt) -> Hints:
     hints, everything = Hints(), Selection(attempt.cluster)
     hints.topics |= dict.fromkeys(_MORE_ROOM, False)
     for kind in () if attempt.search.independent else attempt.search.kinds:
-        for plugin, rule in attempt.evaluator.planner.plan(kind[0].shape).named_filters:
+        for plugin, rule in attempt.evaluator.planner.for_pod(kind[0]).named_filters:
             for reason, _ in rule.refusals(everything) if rule.reads is Reads.CLUSTER else ():
                 hints.note(plugin, rule, reason)
         # One member's anti-affinity may repel another, and so depends on how nodes are grouped.

@@ -150,10 +150,8 @@ class Wakeups:
 
     def _follow_usage(self, now: float) -> list[Report]:
         pending, backlog = self._pending, self._pending.backlog
-        changed, self._ledger.dirty = self._ledger.dirty, {}
-        for app in changed:
-            pending.queue.quota_order.usage_changed(app)
-            backlog.usage_changed(app)
+        for app in self._ledger.take_changes():
+            pending.usage_changed(app)
             self._donors.usage_changed(app.queue)
         if now >= pending.reclaims.due:
             pending.reclaims.wake(now)
