@@ -23,7 +23,7 @@ from pathlib import Path
 
 import msgspec
 
-from berth.cli import inputs
+from berth.cli import format_flags, inputs
 from berth.cli.progress import progress
 from berth.cli.terminal import note
 from berth.config.preset import with_policy
@@ -31,10 +31,10 @@ from berth.config.schema import KIND
 from berth.model import api
 from berth.model.base import InputError, at
 from berth.model.documents import read_file, suggestion
-from berth.model.gangs import TOPOLOGY_PREFERRED, TOPOLOGY_REQUIRED
+from berth.model.gangs import GANG, SUBGROUP_REQUIRED, SUBGROUP_SIZE, TOPOLOGY_PREFERRED, TOPOLOGY_REQUIRED
 from berth.model.lifetime import BOUND_ESTIMATE, EXPECTED_RUNTIME, MOVABLE
 from berth.model.words import listed
-from berth.quota.survey import unsigned_warning
+from berth.quota.survey import warnings
 from berth.simulate import nodes
 from berth.simulate.manifests import Manifests, files_at
 from berth.simulate.replay import Replay, comes_back
@@ -51,6 +51,9 @@ _ANNOTATIONS = (
     BOUND_ESTIMATE,
     TOPOLOGY_REQUIRED,
     TOPOLOGY_PREFERRED,
+    GANG,
+    SUBGROUP_SIZE,
+    SUBGROUP_REQUIRED,
 )
 
 
@@ -146,11 +149,12 @@ def _compared(setup: Setup, args: argparse.Namespace) -> dict[str, Setup]:
     kinds = [each.decode(dict[str, object]).get("kind") for each in read_file(args.compare, 16 << 20)]
     if kinds in ([None], ["ConfigMap"]):
         name = args.queues or args.queues_configmap or "no queues"
-        other = dataclasses.replace(setup, queues=inputs.queues_at(args.compare))
+        formats = dataclasses.replace(setup.formats, queues_from="")
+        other = dataclasses.replace(setup, queues=inputs.queues_at(args.compare), formats=formats)
     elif kinds == [KIND]:
         name = args.config or "default"
         settings = with_policy(inputs.settings_in(args.compare, args.scheduler_name), setup.settings.policy)
-        other = dataclasses.replace(setup, settings=settings)
+        other = dataclasses.replace(setup, settings=settings, formats=format_flags.formats(args, settings))
     else:
         raise InputError(f"{args.compare}: expected one {KIND}, or a queue file")
     return {str(name): setup, f"{args.compare}{' again' * (name == args.compare)}": other}
@@ -192,7 +196,9 @@ def _run(replay: Replay) -> None:
         with progress("Scheduling", simulation.view.unbound) as advance:
             simulation.on_decision = lambda: advance(simulation.decisions)
             replay.run()
-    if simulation.ledger and (warning := unsigned_warning(simulation.ledger)):
+    for caveat in simulation.take_caveats():
+        note(caveat)
+    for warning in warnings(simulation.ledger) if simulation.ledger else ():
         note(warning)
 
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 
-from berth.dialects.membership import gang_of
 from berth.simulate.simulation import Outcome
 from berth.simulate.workloads import jobset, kubeflow, leaderworkerset, spark
 
@@ -20,8 +19,8 @@ def families(outcomes: Iterable[Outcome]) -> dict[str, list[Outcome]]:
     found: dict[str, list[Outcome]] = {}
     for each in outcomes:
         metadata = each.pod.metadata
-        if gang := gang_of(each.pod):
-            found.setdefault(f"gang {gang}", []).append(each)
+        if each.gang:
+            found.setdefault(f"gang {each.gang}", []).append(each)
             continue
         if job := next(filter(None, map(metadata.labels.get, _JOB_NAMES)), ""):
             stem = f"{job}-"

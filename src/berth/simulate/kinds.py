@@ -3,14 +3,17 @@
 import dataclasses
 from typing import NamedTuple
 
+from berth.dialects import catalog
 from berth.dialects.coscheduling import FINISHED_MEMBERS, POD_GROUPS
+from berth.dialects.priorities import PRIORITY_CLASSES
 from berth.model.base import ApiObject
 from berth.model.kinds import KINDS, NODES, PODS, Kind
 from berth.simulate import objects
 from berth.simulate.workloads import builtin, jobset, kubeflow, leaderworkerset, ray, spark, trainer, volcano
 from berth.simulate.workloads.base import Workload
 
-DIALECT_KINDS = (POD_GROUPS,)
+#: Dialects get their priority classes from those that admission reads.
+DIALECT_KINDS = tuple(each for each in catalog.DIALECT_KINDS if each != PRIORITY_CLASSES)
 #: What admission and the controllers apply to a new pod.
 _FOR_NEW_PODS = (
     Kind(objects.PriorityClass, "scheduling.k8s.io/v1", "priorityclasses", namespaced=False),
@@ -35,10 +38,10 @@ TRAINING_RUNTIMES = (
         needs_extra_rights=True,
     ),
 )
-#: What is read of a live cluster. Nodes and pods are the only kinds that it must let Berth list.
+#: What may be read of a live cluster. Nodes and pods are the only kinds that it must let Berth list.
 CLUSTER_KINDS = tuple(
     each if each in (NODES, PODS) else dataclasses.replace(each, needs_extra_rights=True)
-    for each in (*KINDS, POD_GROUPS, FINISHED_MEMBERS, *_FOR_NEW_PODS, *TRAINING_RUNTIMES)
+    for each in (*KINDS, *DIALECT_KINDS, FINISHED_MEMBERS, *_FOR_NEW_PODS, *TRAINING_RUNTIMES)
 )
 _BUILT_IN_WORKLOADS: tuple[type[Workload], ...] = (
     builtin.Deployment,

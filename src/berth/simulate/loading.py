@@ -1,16 +1,16 @@
 """Puts manifests into a simulation, through admission and the controllers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from berth.dialects.coscheduling import FinishedMember, gang_key
-from berth.dialects.yunikorn.metadata import PriorityClass
-from berth.engine.changes import Listed
+from berth.dialects.dialect import Foreign
+from berth.dialects.finished import FinishedMember
+from berth.dialects.priorities import PriorityClass
 from berth.model import api
 from berth.model.base import ApiObject, InputError, Metadata
 from berth.model.devices import ResourceClaim
-from berth.model.gangs import GangDefinition, is_pause_pod
+from berth.model.gangs import is_pause_pod
 from berth.model.kinds import KIND_OF
 from berth.model.lifetime import expected_runtime
 from berth.model.storage import PersistentVolume, PersistentVolumeClaim
@@ -55,18 +55,20 @@ class Loader:
             else:
                 self.create(made, source)
 
-        for kind, why in self._manifests.unreadable.items():
-            if kind.type in _DIALECT_TYPES:
-                self._simulation.apply(Listed(kind.type, set(), why))
-        for manifest in sorted(self._manifests.all, key=_loading_order):
-            try:
-                for made in self._admitted(manifest):
-                    if isinstance(made, PodSet):
-                        self.controllers.start(made, manifest, take, timed=take_pod is not None)
-                    else:
-                        take(made, manifest)
-            except InputError as error:
-                self._refuse(manifest, error)
+        def load_all(manifests: Iterable[Manifest]) -> None:
+            for manifest in manifests:
+                try:
+                    for made in self._admitted(manifest):
+                        if isinstance(made, PodSet):
+                            self.controllers.start(made, manifest, take, timed=take_pod is not None)
+                        else:
+                            take(made, manifest)
+                except InputError as error:
+                    self._refuse(manifest, error)
+
+        load_all(each for each in self._manifests.all if not _loading_order(each))
+        self._simulation.complete(self._manifests.unreadable)
+        load_all(sorted(filter(_loading_order, self._manifests.all), key=_loading_order))
 
     def add(self, manifest: Manifest) -> None:
         """For a cluster's object, other than a pod, that comes after the start."""
@@ -81,8 +83,8 @@ class Loader:
         claims = self._simulation.claims
         if isinstance(made, api.Pod) and not source.stored:
             expected_runtime(made.metadata)
-        elif isinstance(made, GangDefinition) and not source.stored:
-            made.gang()
+        elif isinstance(made, Foreign) and not source.stored:
+            made.check()
         if source.stored:
             self._simulation.store(made)
         elif isinstance(made, PersistentVolumeClaim):
@@ -100,8 +102,7 @@ class Loader:
             case api.Pod() if is_pause_pod(given):
                 pass
             case api.Pod() if given.status.finished:
-                if gang_key(given.metadata):
-                    yield FinishedMember.of(given)
+                yield FinishedMember.of(given)
             case api.Pod() if manifest.stored:
                 yield given
             case api.Pod():
@@ -109,7 +110,7 @@ class Loader:
                 self._admission.check_labels(given.metadata.labels, manifest)
                 yield replace(given, spec=self._admission.admit(given.metadata, given.spec, manifest))
             case objects.PriorityClass():
-                yield PriorityClass(given.metadata)
+                yield PriorityClass(given.metadata, given.value)
             case FinishedMember():
                 yield given
             case Workload():
@@ -117,7 +118,7 @@ class Loader:
                 yield from filter(None, [manifest.as_parent])
                 for part in manifest.expansion.parts if manifest.expansion else ():
                     # A PodGroup that is given stands for the one that the controller would make.
-                    if not (isinstance(part, GangDefinition) and self._manifests.find(type(part), part.key)):
+                    if not (isinstance(part, Foreign) and self._manifests.find(type(part), part.key)):
                         yield part
             case api.Namespace():
                 yield admit_namespace(given)
