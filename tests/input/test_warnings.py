@@ -111,7 +111,7 @@ def test_fields_that_berth_does_not_read_and_those_of_newer_releases_draw_no_war
     node = o.node("n")
     node["status"]["declaredFeatures"] = ["Some"]
     assert "unknown field" not in simulate(node, pod, *newer, job).err
-    assert simulate(node, pod, job).err == ""
+    assert simulate(node, pod).err == ""
 
 
 def test_the_same_mistake_is_named_once_and_very_many_are_counted(simulate):
