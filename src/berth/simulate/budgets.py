@@ -13,8 +13,8 @@ from berth.simulate.validation import check_selector
 from berth.state.cluster import Cluster
 
 
-def with_status(budget: PodDisruptionBudget, cluster: Cluster) -> api.PodDisruptionBudget:
-    """A status in the input is kept. Otherwise the pods that are on nodes count as expected, and healthy."""
+def with_status(budget: PodDisruptionBudget, cluster: Cluster, down: int = 0) -> api.PodDisruptionBudget:
+    """A status in the input is kept. Otherwise pods on nodes are healthy, and `down` more are missed."""
     spec, status = budget.spec, budget.status
     check_selector(spec.selector, "spec.selector")
     if status is None:
@@ -23,9 +23,9 @@ def with_status(budget: PodDisruptionBudget, cluster: Cluster) -> api.PodDisrupt
         )
         healthy = int(cluster.census.matching(covered).counts.sum())
         if spec.max_unavailable is not None:
-            allowed = min(healthy, _scaled(spec.max_unavailable, healthy, "maxUnavailable"))
+            allowed = min(healthy, _scaled(spec.max_unavailable, healthy + down, "maxUnavailable") - down)
         else:
-            allowed = healthy - _scaled(spec.min_available or 0, healthy, "minAvailable")
+            allowed = healthy - _scaled(spec.min_available or 0, healthy + down, "minAvailable")
         status = api.BudgetStatus(max(allowed, 0))
     return api.PodDisruptionBudget(budget.metadata, api.SelectorSpec(spec.selector), status)
 
