@@ -190,13 +190,13 @@ def _state(core):
     used = Counter()
     for host in cluster.nodes.by_name.values():
         used.update({(host.name, name): amount for name, amount in host.requested.items()})
-    for app in ledger.applications if ledger else ():
-        used.update({(app.queue.path, name): amount for name, amount in app.used.items()})
-    made_up = [host.pods[uid] for uid, host in cluster.placed.items() if host.pods[uid].placeholder]
-    for pod in [*made_up, *[room.pod for room in cluster.holds.values() if room.is_nomination]]:
-        places = [cluster.placed[pod.uid].name] if pod.uid in cluster.placed else []
-        for place in places + ([ledger.leaf_of(pod).path] if ledger else []):
-            used.subtract({(place, name): amount for name, amount in pod.shape.requests.amounts})
+    for pod in [host.pods[uid] for uid, host in cluster.placed.items() if host.pods[uid].placeholder]:
+        used.subtract({(cluster.placed[pod.uid].name, name): n for name, n in pod.shape.requests.amounts})
+    for pod in pods if ledger else ():
+        # Until its claims show their devices, no object says what those cost.
+        claims = [cluster.devices.claims.get(name.key) for name in pod.shape.claims.devices]
+        if all(claim and claim.status.allocation for claim in claims):
+            used.update({(ledger.leaf_of(pod).path, name): n for name, n in ledger.bill_of(pod).amounts})
     gangs = {
         each.key: {uid for uid, pod in each.members.items() if not (pod.placeholder or pod.terminating)}
         for each in core.view.gangs()

@@ -156,7 +156,7 @@ class Movable(VictimPolicy):
             parties.setdefault(pod.shape.gang if confined else "", []).append(pod)
         rooms = [each for gang in sorted(parties, reverse=True) for each in self._place(gang, parties[gang])]
         for pod in victim_of:
-            nothing_more = tuple([(name, 0) for name, _ in pod.shape.requests.amounts])
+            nothing_more = tuple([(name, 0) for name, _ in ledger.bill_of(pod).amounts])
             if (app := ledger.application_of.get(pod.uid)) and (app.refusal or excess(app, nothing_more)):
                 return None
         return {victim_of[each.pod]: each for each in rooms} if len(rooms) == len(victims) else None

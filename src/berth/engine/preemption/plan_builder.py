@@ -98,7 +98,7 @@ class PlanBuilder:
         policy = self._policy
         while overdraft := policy.overdraft(self._cluster):
             damage, (lacking, pods) = self.evictions.damage(), overdraft
-            if not (victims := self._cover.find(damage, pods, lacking, lambda _: True)):
+            if not (victims := self._cover.find(damage, pods, lacking, lambda _: True, policy.quota_of)):
                 return False
             self.evictions.take(victims)
         return True

@@ -6,12 +6,9 @@ from typing import ClassVar
 
 from berth.engine.actions import Cause
 from berth.model.pod import Pod
-from berth.model.resources import Amounts
-from berth.quota.accounts import Totals
-from berth.quota.limits import excess
+from berth.quota.amounts import Amount, Totals
 from berth.quota.reclaim_policy import Losses, ReclaimPolicy
 from berth.state.assignments import Assignment
-from berth.state.charges import Charge
 from berth.state.cluster import Cluster
 from berth.state.columns import Ints, Mask
 from berth.state.nodes import NO_PODS
@@ -78,6 +75,10 @@ class VictimPolicy:
         """With the asker placed: what must still be freed beside its nodes, and the pods that have it."""
         return None
 
+    def quota_of(self, pod: Pod, key: str) -> Amount:
+        """How much of an overdraft the pod's eviction could settle."""
+        return pod.shape.requests.amount(key)
+
     def extends_to(self, pod: Pod) -> bool:
         """Whether a member beyond the asker's minimum may evict too."""
         return True
@@ -92,11 +93,9 @@ class ByQuota(VictimPolicy):
 
     is_selective = True
 
-    def __init__(self, rules: ReclaimPolicy, gang: str, asked: Amounts, shield: Shield = None) -> None:
+    def __init__(self, rules: ReclaimPolicy, gang: str, shield: Shield = None) -> None:
         super().__init__(NO_PODS if rules.entitled else rules.priority, gang, shield)
         self._rules = rules
-        # Once the askers are placed, they ask nothing more of quota.
-        self._asked = tuple([(name, 0) for name, _ in asked])
 
     def cause(self, victims: Sequence[Pod]) -> Cause:
         rules = self._rules
@@ -116,14 +115,13 @@ class ByQuota(VictimPolicy):
         return self._rules.is_leaving(pod)
 
     def overdraft(self, cluster: Cluster) -> tuple[Totals, Sequence[Pod]] | None:
-        if (over := excess(self._rules.app, self._asked)) is None:
-            return None
-        uids = (uid for app in over.account.running for uid, kind in app.charges if kind is Charge.PLACED)
-        pods = (cluster.placed[uid].pods[uid] for uid in uids)
-        return {over.resource: over.amount}, [pod for pod in pods if pod.shape.requests.amount(over.resource)]
+        return self._rules.overdraft()
+
+    def quota_of(self, pod: Pod, key: str) -> Amount:
+        return self._rules.amount(pod, key)
 
     def extends_to(self, pod: Pod) -> bool:
-        return self._rules.extends_to(pod.shape.requests.amounts)
+        return self._rules.extends_to(self._rules.ledger.bill_of(pod).amounts)
 
 
 class InTime(VictimPolicy):

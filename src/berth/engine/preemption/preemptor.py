@@ -36,7 +36,7 @@ from berth.model.pod import Pod
 from berth.quota.admission import Request
 from berth.quota.ledger import Ledger
 from berth.quota.queued import T
-from berth.quota.reclaim import Reclaimer, outlook, ripe_at
+from berth.quota.reclaim import Reclaimer
 from berth.quota.reclaim_policy import ReclaimPolicy
 from berth.state.cluster import Cluster
 from berth.state.columns import Ints, Mask
@@ -152,22 +152,13 @@ class Preemptor:
     def _take_back(
         self, attempt: Attempt, rejection: Rejection, request: Request[T], now: float
     ) -> PreemptionPlan | None:
-        if not self._reclaimer.may_evict(request):
-            return None
-
         def search(rules: ReclaimPolicy) -> PreemptionPlan | None:
-            policy = ByQuota(
-                rules, attempt.unit.gang, request.ask, self.protection.shield_against(attempt.unit)
-            )
-            plan = VictimSearch(attempt, policy).run() if self._reclaimer.has_victims(rules) else None
+            policy = ByQuota(rules, attempt.unit.gang, self.protection.shield_against(attempt.unit))
+            plan = VictimSearch(attempt, policy).run()
             # The search kept to the policy step by step. Nobody is evicted on its word alone.
             return plan if plan and policy.permits(plan.victims) else None
 
-        rules = self._reclaimer.policy(request, attempt.priority, reclaims=True)
-        plan = search(rules)
-        rejection.reclaim = outlook(request, rules, plan is not None)
-        if plan and rules.entitled and now < ripe_at(request):
-            plan = search(self._reclaimer.policy(request, attempt.priority, reclaims=False))
+        plan, rejection.reclaim = self._reclaimer.take_back(request, attempt.priority, now, search)
         if rejection.reason:
             rejection.reason = replace(rejection.reason, reclaim=rejection.reclaim)
         return plan

@@ -51,7 +51,7 @@ class Probes:
         admitting = resolvable = np.zeros(0, np.int64)
         try:
             with honouring_holds(cluster, unit), self._preemptor.freeing_devices(unit, to_wait=True):
-                plan = self._planner.plan(pod.shape)
+                plan = self._planner.for_pod(pod)
                 if not diagnosis.find_veto(plan.named_filters, cluster) and host.node:
                     admitting, resolvable = diagnosis.survey(
                         plan.named_filters, cluster, pod, np.array([host.row])
@@ -93,7 +93,7 @@ class Probes:
     def _of_pod(self, alike: EquivalenceClass, rows: set[int] | None) -> Hints | None:
         """Asks the plugins that refused it again."""
         cluster, pod, said = self._cluster, alike.first.pod, alike.rejection.reason
-        plan, diagnosis = self._planner.plan(pod.shape), Diagnosis()
+        plan, diagnosis = self._planner.for_pod(pod), Diagnosis()
         filters = [each for each in plan.named_filters if each[0] in alike.hints.plugins]
         if veto := diagnosis.find_veto(filters, cluster):
             return diagnosis.hints if alike.hints.veto and alike.hints.veto.text == veto.text else None
