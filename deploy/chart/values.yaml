@@ -26,6 +26,9 @@ queuesConfigMap: ""
 # Lets Berth create pods, to show an autoscaler the members that a task group lacks.
 pausePods: true
 
+# Asks Cluster Autoscaler for all of a waiting gang's nodes at once. Lets Berth annotate pods.
+provisioningRequests: false
+
 extraArgs: []
 
 serviceMonitor:

@@ -56,6 +56,9 @@ spec:
             {{- with .Values.preset }}
             - --preset={{ . }}
             {{- end }}
+            {{- if .Values.provisioningRequests }}
+            - --provisioning-requests
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

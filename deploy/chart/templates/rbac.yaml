@@ -61,6 +61,18 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups/status]
     verbs: [patch]
+  {{- if .Values.provisioningRequests }}
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [list, watch, create, delete]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [create, delete]
+  # For the annotations that keep a request's pods from causing a second scale-up.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  {{- end }}
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]

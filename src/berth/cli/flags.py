@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from berth.model.base import InputError
 from berth.model.features import Emulation
+from berth.model.provisioning import ATOMIC_SCALE_UP
 from berth.model.quantity import parse_duration, parse_quantity
 
 
@@ -112,6 +113,10 @@ WORKING = (
     Flag(
         "pod-max-in-unschedulable-pods-duration", parse_duration, "retry a pod after this long (default 5m)"
     ),
+    Flag(
+        "provisioning-requests", boolean, "ask Cluster Autoscaler for all of a waiting gang's nodes at once"
+    ),
+    Flag("provisioning-class", str, f"the class of those requests (default {ATOMIC_SCALE_UP})"),
     Flag("bind-address", address, "where to serve HTTPS (default 0.0.0.0)"),
     Flag("secure-port", port, "the HTTPS port, or 0 for none (default 10259)"),
     Flag("permit-port-sharing", boolean, "let other processes listen on the same port"),

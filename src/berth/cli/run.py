@@ -24,6 +24,7 @@ from berth.config.settings import Settings, load_settings
 from berth.dialects.yunikorn.config import load_queues
 from berth.engine.timing import Timing
 from berth.model.base import InputError
+from berth.model.provisioning import ATOMIC_SCALE_UP
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -108,6 +109,7 @@ def _run(
         serving=serving_options(args),
         queues=queues,
         pause_image=args.pause_image,
+        provisioning_class=(args.provisioning_class or ATOMIC_SCALE_UP) if args.provisioning_requests else "",
         election=election,
         delays_watching=config.delay_cache_until_active,
         configz=msgspec.json.encode({"componentconfig": _as_document(without_secrets(config))}),
@@ -149,6 +151,8 @@ def _flags_without_effect(args: argparse.Namespace, settings: Settings) -> list[
         found += [f"--{name} (--config replaces it)" for name in replaced if given(name)]
     if args.queues_exempt_namespaces is not None and not (args.queues or args.queues_configmap):
         found.append("--queues-exempt-namespaces (there are no queues)")
+    if args.provisioning_class and not args.provisioning_requests:
+        found.append("--provisioning-class (--provisioning-requests is off)")
     return found + flags.emulation(args).unfollowed_gates()
 
 

@@ -10,6 +10,7 @@ from berth.config.settings import Settings
 from berth.dialects.coscheduling import FINISHED_MEMBERS, POD_GROUPS
 from berth.dialects.translator import Translator
 from berth.dialects.yunikorn.metadata import PRIORITY_CLASSES
+from berth.engine.actions import ShowDemand
 from berth.engine.changes import Change, Deleted, FeaturesSet, Listed, Updated
 from berth.engine.scheduler import Scheduler
 from berth.engine.timing import Timing
@@ -17,6 +18,7 @@ from berth.live import logs
 from berth.live.client.discovery import ServerRelease
 from berth.live.client.requests import Client
 from berth.live.client.watches import Watcher
+from berth.live.provisioning.provisioner import Provisioner
 from berth.live.queue_source import QueueOptions, QueueSource
 from berth.live.serving.metrics import Metrics
 from berth.live.serving.queue_metrics import QueueMetrics
@@ -44,6 +46,7 @@ class Driver:
         timing: Timing,
         queues: QueueOptions | None,
         pause_image: str,
+        provisioning_class: str,
     ) -> None:
         ledger = Ledger(queues.exempt_namespaces) if queues else None
         profiles, seed = settings.profiles, random.getrandbits(64)
@@ -58,6 +61,7 @@ class Driver:
         if self.queue_source:
             self.metrics.registry.register(QueueMetrics(self.queue_source))
         self.extenders = Extenders(client, profiles[0].extenders, self.watchers[KINDS.index(NODES)])
+        self._provisioner = Provisioner(client, self.view, provisioning_class) if provisioning_class else None
         self.deciding = False
         self._wake = asyncio.Event()
         self.writer = Writer(
@@ -77,6 +81,8 @@ class Driver:
         return self._epoch + time.monotonic()
 
     def deliver(self, change: Change) -> None:
+        if self._provisioner:
+            self._provisioner.take(change)
         match change:
             case Updated(api.Pod() as pod) if pod.spec.node_name:
                 self.writer.forget(pod.key)
@@ -107,6 +113,8 @@ class Driver:
             group.create_task(self._release.follow())
             for watcher in self.watchers:
                 group.create_task(watcher.follow(self.deliver))
+            if self._provisioner:
+                group.create_task(self._provisioner.watcher.follow(self._provisioner.take))
             if self.queue_source:
                 group.create_task(self.queue_source.follow())
 
@@ -143,6 +151,8 @@ class Driver:
     async def listed(self) -> None:
         for watcher in self.watchers:
             await watcher.listed.wait()
+        if self._provisioner:
+            await self._provisioner.watcher.listed.wait()
         if self.queue_source:
             await self.queue_source.tried.wait()
 
@@ -162,6 +172,12 @@ class Driver:
             nodes=self.view.cluster.nodes.count,
             pending=self.view.unbound,
         )
+        async with asyncio.TaskGroup() as group:
+            if self._provisioner:
+                group.create_task(self._provisioner.run())
+            await self._decide_for_ever()
+
+    async def _decide_for_ever(self) -> None:
         loop = asyncio.get_running_loop()
         while True:
             self._wake.clear()
@@ -183,6 +199,9 @@ class Driver:
             if decision.fault:
                 logs.error("Internal error while scheduling a pod", decision.fault)
             for action in decision.actions:
+                # Beside a request for the same nodes, pause pods would have them bought twice.
+                if self._provisioner and self._provisioner.is_available and isinstance(action, ShowDemand):
+                    action = ShowDemand(action.gang)
                 self.writer.perform(action)
             if (began := time.perf_counter()) > deadline:
                 return True

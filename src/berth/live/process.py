@@ -44,6 +44,8 @@ class RunOptions:
     serving: ServingOptions
     queues: QueueOptions | None
     pause_image: str
+    #: Empty unless gangs are to ask for their nodes.
+    provisioning_class: str
     election: Election | None
     #: A standby keeps no caches.
     delays_watching: bool
@@ -65,7 +67,13 @@ async def run(options: RunOptions) -> None:
         options.target, options.limit, leadership.is_held if leadership else lambda: True
     ) as client:
         driver = Driver(
-            client, options.settings, options.emulation, options.timing, options.queues, options.pause_image
+            client,
+            options.settings,
+            options.emulation,
+            options.timing,
+            options.queues,
+            options.pause_image,
+            options.provisioning_class,
         )
         listening = asyncio.Event()
         try:

@@ -1,0 +1,1 @@
+"""Asks Cluster Autoscaler for all of a waiting gang's nodes at once."""
