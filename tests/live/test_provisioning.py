@@ -37,7 +37,7 @@ STORED = o.manifest(
     "ProvisioningRequest",
     "berth-gang-0123456789ab-1",
     labels={"berth/provisioning-format": "1"},
-    annotations={"berth/gang": "default/gone", "berth/scheduler-name": "default-scheduler"},
+    annotations={"berth/for-gang": "default/gone", "berth/scheduler-name": "default-scheduler"},
     spec={"podSets": [{"podTemplateRef": {"name": "berth-gang-0123456789ab-1-0"}, "count": 2}]},
 )
 

@@ -130,6 +130,11 @@ rules:
     resources: [configmaps]
     resourceNames: [{{ last $queues }}]
     verbs: [list, watch]
+  # The history of past use.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ last $queues }}-history]
+    verbs: [get, list, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

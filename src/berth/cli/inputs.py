@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from berth.cli import flags, preset_flags, queue_flags
+from berth.cli import flags, format_flags, preset_flags, queue_flags
 from berth.cli.terminal import note
 from berth.config.preset import with_policy
 from berth.config.settings import Settings, load_settings
@@ -18,6 +18,7 @@ from berth.model.documents import Document, read_stream
 from berth.model.features import Features
 from berth.model.kinds import config_map_kind
 from berth.model.queues import QueueConfig
+from berth.simulate.formats import with_formats
 from berth.simulate.manifests import CLUSTER_KINDS, Manifests, Snapshot, documents_at
 from berth.simulate.schedulers import default_settings_for
 from berth.simulate.simulation import Setup
@@ -56,6 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     queue_flags.add_arguments(parser, live=True)
     flags.add_flags(parser, flags.SHARED)
+    format_flags.add_arguments(parser)
     preset_flags.add_arguments(parser)
     parser.add_argument("--seed", type=int, default=0, help="breaks ties between equal nodes (default 0)")
 
@@ -93,7 +95,11 @@ class Inputs:
         self._noted: Features | None = None
         self._queues = queues_at(args.queues) if args.queues else None
         self._config_map: str | None = args.queues_configmap
-        self.kinds = (*CLUSTER_KINDS, *([config_map_kind(self._config_map)] if self._config_map else []))
+        self._formats = format_flags.formats(args, self._settings)
+        self.kinds = (
+            *with_formats(CLUSTER_KINDS, self._formats),
+            *([config_map_kind(self._config_map)] if self._config_map else []),
+        )
         self.target: Target | None = None
         if live:
             # Imported here, so that files are read without the network stack.
@@ -121,6 +127,7 @@ class Inputs:
             time.time() if manifests.is_live else 0,
             args.reserve_after,
             self._features(manifests.server_minor),
+            self._formats,
         )
 
     def _features(self, server_minor: int | None) -> Features:

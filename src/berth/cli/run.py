@@ -15,7 +15,7 @@ import msgspec
 import yaml
 
 from berth import __version__
-from berth.cli import flags, preset_flags, queue_flags
+from berth.cli import flags, format_flags, preset_flags, queue_flags
 from berth.config.election import Election, election_of, with_defaults
 from berth.config.extenders import without_secrets
 from berth.config.preset import with_policy
@@ -38,6 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="schedule the pods with this schedulerName; may be repeated (default default-scheduler)",
     )
     queue_flags.add_arguments(parser, live=True)
+    queue_flags.add_history(parser)
+    format_flags.add_arguments(parser, schedules=True)
     preset_flags.add_arguments(parser)
     parser.add_argument(
         "--pause-image",
@@ -88,10 +90,16 @@ def _run(
         logs.warning("Setting has no effect", setting=setting)
     connection = config.client_connection
     sweep_after = args.pod_max_in_unschedulable_pods_duration
-    queues = None
-    if args.queues or args.queues_configmap:
+    queues, formats = None, format_flags.formats(args, settings)
+    if args.queues or args.queues_configmap or formats.queues_from:
         first = load_queues(args.queues) if args.queues else None
-        queues = QueueOptions(args.queues, first, args.queues_configmap, queue_flags.exempt_namespaces(args))
+        queues = QueueOptions(
+            args.queues,
+            first,
+            args.queues_configmap,
+            queue_flags.exempt_namespaces(args),
+            queue_flags.history(args.queues_history, args.queues_configmap),
+        )
     options = process.RunOptions(
         target=find_target(connection.kubeconfig, args.master or ""),
         limit=RateLimit(
@@ -108,6 +116,7 @@ def _run(
         ),
         serving=serving_options(args),
         queues=queues,
+        formats=formats,
         pause_image=args.pause_image,
         provisioning_class=(args.provisioning_class or ATOMIC_SCALE_UP) if args.provisioning_requests else "",
         election=election,
@@ -149,8 +158,11 @@ def _flags_without_effect(args: argparse.Namespace, settings: Settings) -> list[
         if settings.config.client_connection.kubeconfig:
             replaced.append("kubeconfig")
         found += [f"--{name} (--config replaces it)" for name in replaced if given(name)]
-    if args.queues_exempt_namespaces is not None and not (args.queues or args.queues_configmap):
+    has_queues = args.queues or args.queues_configmap or format_flags.formats(args, settings).queues_from
+    if args.queues_exempt_namespaces is not None and not has_queues:
         found.append("--queues-exempt-namespaces (there are no queues)")
+    if args.queues_history and not has_queues:
+        found.append("--queues-history (there are no queues)")
     if args.provisioning_class and not args.provisioning_requests:
         found.append("--provisioning-class (--provisioning-requests is off)")
     return found + flags.emulation(args).unfollowed_gates()

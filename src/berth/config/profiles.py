@@ -11,7 +11,7 @@ from berth.framework.extender import Extender
 from berth.framework.plugin import Plugin
 from berth.framework.profile import PreemptionLimits, Profile
 from berth.model.base import InputError, Setting
-from berth.model.documents import convert_strictly, suggestion
+from berth.model.documents import convert_strictly, misspelt, suggestion
 from berth.plugins.node_resources_fit import NodeResourcesFit, NodeResourcesFitArgs
 from berth.plugins.unsupported_fields import UnsupportedFields
 from berth.plugins.volume_binding import VolumeBindingArgs
@@ -20,6 +20,11 @@ from berth.plugins.volume_binding import VolumeBindingArgs
 _Weighted = dict[str, int]
 
 _POINTS: list[str] = list(get_args(Point))
+_SCHEDULER_PLUGINS = (
+    "LoadVariationRiskBalancing", "LowRiskOverCommitment", "NetworkOverhead", "NodeResourceTopologyMatch",
+    "NodeResourcesAllocatable", "Peaks", "PodState", "PreemptionToleration", "QOSSort", "SySched",
+    "TargetLoadPacking", "TopologicalSort",
+)  # fmt: skip
 # Berth runs these as part of the point that they serve.
 _SERVED_POINTS = {"preFilter": "filter", "preScore": "score", "reserve": "filter", "preBind": "filter"}
 _WORKLOAD_POINTS = ("placementGenerate", "placementScore", "podGroupPostFilter")
@@ -110,12 +115,18 @@ def _plugins_by_point(config: ProfileConfig, path: str, no_effect: list[str]) ->
     return running
 
 
+def _plugin_hint(name: str) -> str:
+    if name in _SCHEDULER_PLUGINS:
+        return "; it is one of scheduler-plugins' that Berth does not support"
+    meant = misspelt(name, [*PLUGINS, *installed.names()])
+    return f"; did you mean {meant!r}?" if meant else "; another project's Go plugins are not supported"
+
+
 def _check_names(given: PluginSet, point: str, path: str, no_effect: list[str]) -> None:
     names = [each.name for each in given.enabled]
     for name in names:
         if name not in PLUGINS and name not in installed.names():
-            meant = suggestion(name, [*PLUGINS, *installed.names()])
-            raise InputError(f"{path}.enabled: Berth has no plugin {name!r}{meant}")
+            raise InputError(f"{path}.enabled: Berth has no plugin {name!r}{_plugin_hint(name)}")
         known = PLUGINS.get(name)
         if point not in ("multiPoint", *_points(name), *(known.idle_points if known else ())):
             raise InputError(f"{path}.enabled: {name} is not a {point} plugin")
@@ -164,7 +175,8 @@ def _arguments(
             continue
         if entry.name not in args:
             no_effect.append(
-                f"{where} (no plugin {entry.name!r} takes arguments){suggestion(entry.name, list(args))}"
+                f"{where} (no plugin {entry.name!r} takes arguments)"
+                + (f"; did you mean {meant!r}?" if (meant := misspelt(entry.name, args)) else "")
             )
             continue
         for field, expected in (("apiVersion", API_VERSION), ("kind", f"{entry.name}Args")):

@@ -12,8 +12,9 @@ from berth.config.profiles import build_profile
 from berth.config.schema import API_VERSION, KIND, Configuration, ProfileConfig
 from berth.framework.policy import Policy
 from berth.framework.profile import Profile
+from berth.model.api import ConfigMap
 from berth.model.base import InputError
-from berth.model.documents import convert_strictly, read_file
+from berth.model.documents import convert_strictly, holdings, read_file
 from berth.model.features import Features
 from berth.model.shape import DEFAULT_SCHEDULER
 
@@ -56,6 +57,9 @@ def load_settings(path: Path | None, scheduler_names: Sequence[str] = ()) -> Set
     try:
         data = documents[0].plain()
         assert isinstance(data, dict)
+        if data.get("kind") == "ConfigMap":
+            held = holdings(documents[0].decode(ConfigMap).data)
+            raise InputError(f"is a ConfigMap{held}; give the {KIND} as a file of its own")
         for name, expected in (("kind", KIND), ("apiVersion", API_VERSION)):
             if data.get(name) != expected:
                 raise InputError(f"{name}: must be {expected}, not {data.get(name, '')!r}")

@@ -5,12 +5,13 @@ import contextlib
 import math
 import random
 import time
+from collections.abc import Sequence
 
 from berth.config.settings import Settings
-from berth.dialects.coscheduling import FINISHED_MEMBERS, POD_GROUPS
+from berth.dialects.catalog import kinds_for
+from berth.dialects.formats import Formats
 from berth.dialects.translator import Translator
-from berth.dialects.yunikorn.metadata import PRIORITY_CLASSES
-from berth.engine.actions import ShowDemand
+from berth.engine.actions import Action, ShowDemand
 from berth.engine.changes import Change, Deleted, FeaturesSet, Listed, Updated
 from berth.engine.scheduler import Scheduler
 from berth.engine.timing import Timing
@@ -23,6 +24,7 @@ from berth.live.queue_source import QueueOptions, QueueSource
 from berth.live.serving.metrics import Metrics
 from berth.live.serving.queue_metrics import QueueMetrics
 from berth.live.writer.extenders import Extenders
+from berth.live.writer.gang_status import DialectWriter
 from berth.live.writer.writer import Writer
 from berth.model import api
 from berth.model.base import InputError
@@ -45,6 +47,7 @@ class Driver:
         emulation: Emulation,
         timing: Timing,
         queues: QueueOptions | None,
+        formats: Formats,
         pause_image: str,
         provisioning_class: str,
     ) -> None:
@@ -53,11 +56,12 @@ class Driver:
         self.scheduler = Scheduler(profiles, timing, seed, time.perf_counter, ledger, policy=settings.policy)
         self._settings, self._emulation = settings, emulation
         self._release = ServerRelease(client, self._follow_release)
-        self.view, self._translator = self.scheduler.view, Translator(self.scheduler)
+        self.view, self._translator = self.scheduler.view, Translator(self.scheduler, formats)
         self.metrics = Metrics(self.view)
-        kinds = (*KINDS, POD_GROUPS, FINISHED_MEMBERS, *([PRIORITY_CLASSES] if queues else []))
-        self.watchers = [Watcher(client, kind) for kind in kinds]
-        self.queue_source = QueueSource(client, queues, ledger, self.deliver) if queues and ledger else None
+        self.watchers = [Watcher(client, kind) for kind in (*KINDS, *kinds_for(formats))]
+        self.queue_source = (
+            QueueSource(client, queues, ledger, self.deliver, self.now) if queues and ledger else None
+        )
         if self.queue_source:
             self.metrics.registry.register(QueueMetrics(self.queue_source))
         self.extenders = Extenders(client, profiles[0].extenders, self.watchers[KINDS.index(NODES)])
@@ -73,6 +77,7 @@ class Driver:
             pause_image,
             self.extenders,
         )
+        self._dialect_writer = DialectWriter(client, self.writer.dispatcher, self._translator, self.watchers)
         self._epoch = time.time() - time.monotonic()
         self._bad_objects = logs.Recurring("Skipping an object that cannot be used")
 
@@ -101,9 +106,16 @@ class Driver:
         except Exception as fault:
             logs.error("Cannot apply a change", fault, object=_subject(change))
         else:
-            for action in actions:
-                self.writer.perform(action)
+            self._perform(actions)
         self._wake.set()
+
+    def _perform(self, actions: Sequence[Action]) -> None:
+        for action in actions:
+            # Beside a request for the same nodes, pause pods would have them bought twice.
+            if self._provisioner and self._provisioner.is_available and isinstance(action, ShowDemand):
+                action = ShowDemand(action.gang)
+            self.writer.perform(action)
+        self._translator.note(actions)
 
     async def follow(self) -> None:
         """The release comes first, since it says how pods are counted."""
@@ -164,6 +176,8 @@ class Driver:
         if self._release.minor is None:
             logs.warning("Cannot read the server's version", err=self._release.trouble)
             self._follow_release()
+        if self.queue_source:
+            await self.queue_source.history.restore()
         self.deciding = True
         self.writer.pause_pods.start()
         logs.info(
@@ -173,6 +187,7 @@ class Driver:
             pending=self.view.unbound,
         )
         async with asyncio.TaskGroup() as group:
+            group.create_task(self._dialect_writer.keep(self.now))
             if self._provisioner:
                 group.create_task(self._provisioner.run())
             await self._decide_for_ever()
@@ -198,11 +213,7 @@ class Driver:
             self.metrics.decided(decision, time.perf_counter() - began)
             if decision.fault:
                 logs.error("Internal error while scheduling a pod", decision.fault)
-            for action in decision.actions:
-                # Beside a request for the same nodes, pause pods would have them bought twice.
-                if self._provisioner and self._provisioner.is_available and isinstance(action, ShowDemand):
-                    action = ShowDemand(action.gang)
-                self.writer.perform(action)
+            self._perform(decision.actions)
             if (began := time.perf_counter()) > deadline:
                 return True
         return False

@@ -12,6 +12,7 @@ import msgspec
 from berth import __version__
 from berth.config.election import Election
 from berth.config.settings import Settings
+from berth.dialects.formats import Formats
 from berth.engine.timing import Timing
 from berth.framework.policy import Policy
 from berth.live import logs
@@ -43,6 +44,7 @@ class RunOptions:
     timing: Timing
     serving: ServingOptions
     queues: QueueOptions | None
+    formats: Formats
     pause_image: str
     #: Empty unless gangs are to ask for their nodes.
     provisioning_class: str
@@ -72,6 +74,7 @@ async def run(options: RunOptions) -> None:
             options.emulation,
             options.timing,
             options.queues,
+            options.formats,
             options.pause_image,
             options.provisioning_class,
         )
@@ -92,6 +95,8 @@ async def run(options: RunOptions) -> None:
                 await stop.wait()
                 deciding.cancel()
                 settled = await _drain(driver, _HANDOVER_SECONDS if leadership else _DRAIN_SECONDS)
+                if driver.queue_source:
+                    await driver.queue_source.history.save(within=_HANDOVER_SECONDS)
                 if leadership:
                     # While a write may still land, the next leader must wait the lease out.
                     await leadership.stop(release=settled)

@@ -11,7 +11,7 @@ CLASS_NAME = "autoscaling.x-k8s.io/provisioning-class-name"
 
 #: The label of Berth's requests. Its value is the version of their names and annotations.
 FORMAT_LABEL, FORMAT = "berth/provisioning-format", "1"
-GANG, SCHEDULER = "berth/gang", "berth/scheduler-name"
+GANG, SCHEDULER = "berth/for-gang", "berth/scheduler-name"
 NAME_PREFIX = "berth-gang-"
 
 _ENDINGS = ("Failed", "BookingExpired", "CapacityRevoked")

@@ -114,8 +114,6 @@ class Shape(msgspec.Struct, frozen=True, eq=False, weakref=True):
     node_features: frozenset[str]
     claims: Claims
     container_asks: tuple[ContainerAsk, ...]
-    #: The field that Berth cannot honour, if the pod has one.
-    unsupported: str
 
     @property
     def belongs_to_node(self) -> bool:
@@ -220,7 +218,6 @@ def _build(
         node_features=frozenset(_node_features(spec)),
         claims=claims,
         container_asks=container_asks(spec),
-        unsupported=_unsupported(spec),
     )
 
 
@@ -245,9 +242,3 @@ def _node_features(spec: api.PodSpec) -> Iterator[str]:
 
 def _with_tag(image: str) -> str:
     return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"
-
-
-def _unsupported(spec: api.PodSpec) -> str:
-    if spec.workload_ref:
-        return "spec.workloadRef"
-    return "spec.schedulingGroup" if spec.scheduling_group else ""

@@ -14,10 +14,7 @@ class UnsupportedFields(Plugin):
     def filters(self, pod: Shape, cluster: Cluster) -> Sequence[Filter]:
         # An extender answers for one pod, and cannot say how many members a node has room for.
         uncounted = [name for name in self._left_to_extenders if pod.gang and pod.requests.amount(name)]
-        if pod.unsupported:
-            text = f"Berth does not support {pod.unsupported}, and will not bind the pod without honouring it"
-        elif uncounted:
-            text = f"Berth cannot place a gang that asks for {min(uncounted)}, which only an extender counts"
-        else:
+        if not uncounted:
             return ()
+        text = f"Berth cannot place a gang that asks for {min(uncounted)}, which only an extender counts"
         return (Veto(Reason(text, (), unresolvable=True, condition=UNSUPPORTED)),)
