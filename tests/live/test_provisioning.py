@@ -47,7 +47,9 @@ def growing(api):
     api.create(CRD, *shipped("podgroup-crd.yaml"))
     api.create(*shipped("gang-rights.yaml"), *shipped("provisioning-rights.yaml"))
     # So that it could make pause pods.
-    api.create(*granted("pause", [{"apiGroups": [""], "resources": ["pods"], "verbs": ["create"]}], SCHEDULER_USER))
+    api.create(
+        *granted("pause", [{"apiGroups": [""], "resources": ["pods"], "verbs": ["create"]}], SCHEDULER_USER)
+    )
     eventually(lambda: not api.refusal("GET", REQUESTS))
     yield api
     api.children.close()
