@@ -41,7 +41,8 @@ def test_waits_and_use_follow_from_arrivals_and_run_times(simulate):
         "use": {"cpu": {"capacity": 4, "mean": 0.8, "peak": 1}},
         "queues": {},
     }
-    assert "Waits median 0s, p99 40s, longest 40s" in " ".join(simulate.command(simulate.path).out.split())
+    table = " ".join(simulate.command(simulate.path).out.split())
+    assert "Mean wait ≥ 36.7s Median wait ≥ 40s p99 wait ≥ 1m 10s Longest wait ≥ 1m 10s" in table
 
 
 def test_a_job_makes_further_pods_until_it_has_its_completions(simulate):
@@ -115,7 +116,7 @@ def test_two_configurations_stand_side_by_side(simulate, tmp_path):
     pods = [o.pod("a", "1", "4Gi"), o.pod("b", "1", "4Gi"), o.pod("whole", "4")]
     simulate(o.node("m"), o.node("n"), *pods)
     result = simulate.command(simulate.path, "--compare", packing, "--fail-on-pending")
-    assert re.search(r"Pods scheduled +2 +3 *\nPods waiting +1 +0", result.out)
+    assert re.search(r"Pods scheduled +2 +3 +\+1 \(\+50%\)\nPods waiting +1 +0 +-1 ", result.out)
     assert result.status == 1
     assert simulate.command(simulate.path, "--config", packing, "--fail-on-pending").status == 0
 
@@ -192,7 +193,7 @@ def test_times_on_other_kinds_are_reported_as_having_no_effect(simulate):
     )
 
 
-@pytest.mark.parametrize("command", ["", "run", "explain", "simulate", "queues", "ui", "sandbox"])
+@pytest.mark.parametrize("command", ["", "run", "explain", "simulate", "record", "queues", "ui", "sandbox"])
 def test_every_help_has_an_example(command, capsys):
     with pytest.raises(SystemExit):
         main([*command.split(), "--help"])

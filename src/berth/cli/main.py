@@ -11,13 +11,14 @@ from berth.cli.terminal import Parser, printable
 from berth.model.base import InputError
 
 BAD_INPUT = 2
-_COMMANDS = ("run", "explain", "simulate", "queues", "ui", "sandbox")
+_COMMANDS = ("run", "explain", "simulate", "record", "queues", "ui", "sandbox")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         argv = sys.argv[1:] if argv is None else argv
         args = _parser([each for each in argv[:1] if each in _COMMANDS] or _COMMANDS).parse_args(argv)
+        args.argv = argv
         status: int = args.execute(args)
         sys.stdout.flush()
     except InputError as error:

@@ -1,6 +1,6 @@
 """Prints what became of a simulation's pods, as a short table or for JSON."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from rich.table import Table
@@ -10,29 +10,23 @@ from berth.cli.screen import screen
 from berth.cli.terminal import printable
 from berth.model.words import counted
 from berth.simulate.families import by_reason, families
-from berth.simulate.replay import Stint
 from berth.simulate.simulation import Outcome, Status
 from berth.simulate.summary import Run
+from berth.simulate.tally import Stint
 
 _MAX_ROWS = 15
 _MAX_NODES = 4
 
 
-def as_objects(outcomes: Iterable[Outcome], stints: Iterable[Stint]) -> list[dict[str, object]]:
-    runs: dict[str, list[Run]] = defaultdict(list)
-    for stint in stints:
-        runs[stint.uid].append(Run.of(stint))
-    return [
-        {
-            "namespace": each.pod.metadata.namespace,
-            "name": each.pod.metadata.name,
-            "node": each.node,
-            "reason": each.reason,
-            "status": each.status,
-            "runs": runs[each.pod.key],
-        }
-        for each in outcomes
-    ]
+def as_object(outcome: Outcome, stints: Iterable[Stint]) -> dict[str, object]:
+    return {
+        "namespace": outcome.pod.metadata.namespace,
+        "name": outcome.pod.metadata.name,
+        "node": outcome.node,
+        "reason": outcome.reason,
+        "status": outcome.status,
+        "runs": list(map(Run.of, stints)),
+    }
 
 
 def print_outcomes(outcomes: Sequence[Outcome]) -> None:

@@ -1,57 +1,82 @@
-"""Amounts that change in steps over time."""
+"""Amounts that change in steps over time, summed up as they go. None takes more memory as time passes."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Self
+import math
+from copy import deepcopy
 
-import numpy as np
+MAX_STEPS = 256
+# Doubled often enough, it gives quarters of an hour, and then hours.
+_SHORTEST_STEP = 3600 / 2**18
 
-from berth.state.columns import Floats
 
+class Meter:
+    """Time counts from 0, and never goes back. Of several values at one time, the last counts."""
 
-@dataclass(frozen=True)
-class Curve:
-    #: Rising, from 0. Each value holds from its time until the next.
-    times: Floats
-    values: Floats
+    def __init__(self) -> None:
+        self.value = 0.0
+        self._since = self._area = self._peak = 0.0
 
-    @classmethod
-    def of_spans(cls, spans: Iterable[tuple[float, float, float]]) -> Self:
-        """The sum of some amounts, each given with its start and its end, which may be infinite."""
-        starts, ends, amounts = np.array([(0, 0, 0), *spans], np.float64).T
-        ending = np.isfinite(ends)
-        times, slots = np.unique(np.concatenate([starts, ends[ending]]), return_inverse=True)
-        changes = np.bincount(slots, np.concatenate([amounts, -amounts[ending]]))
-        return cls(times, np.cumsum(changes).clip(0))
-
-    @classmethod
-    def of_samples(cls, samples: Iterable[tuple[float, float]]) -> Self:
-        """Of several at one time, the last counts."""
-        times, values = np.array([*({0.0: 0.0} | dict(samples)).items()], np.float64).T
-        return cls(times, values)
+    def add(self, now: float, change: float) -> None:
+        self._hold_until(now)
+        # Fractions of a GPU must add up to nothing again.
+        self.value = round(self.value + change, 9)
 
     @property
     def peak(self) -> float:
-        return float(self.values.max())
+        return max(self._peak, self.value)
 
-    def at(self, times: Floats) -> Floats:
-        return self.values[np.searchsorted(self.times, times, side="right") - 1]
+    def area(self, horizon: float) -> float:
+        """In seconds times the amount."""
+        return self._area + self.value * (horizon - self._since)
 
     def mean(self, horizon: float) -> float:
-        return float(self.means(horizon, 1)[0])
+        return self.area(horizon) / horizon if horizon else self.value
 
-    def means(self, horizon: float, parts: int) -> Floats:
-        """Over each of some equal parts of the time up to the horizon."""
-        edges = np.linspace(0, horizon, parts + 1)
-        if not horizon:
-            return self.at(edges[1:])
-        steps = np.searchsorted(self.times, edges, side="right") - 1
-        areas = np.concatenate([[0], np.cumsum(self.values[:-1] * np.diff(self.times))])
-        until: Floats = areas[steps] + self.values[steps] * (edges - self.times[steps])
-        return np.diff(until) / (horizon / parts)
+    def _hold_until(self, now: float) -> None:
+        if now > self._since:
+            self._area, self._peak, self._since = self.area(now), self.peak, now
 
-    def peaks(self, horizon: float, parts: int) -> Floats:
-        starts = np.linspace(0, horizon, parts, endpoint=False)
-        highest = self.at(starts)
-        np.maximum.at(highest, np.searchsorted(starts, self.times, side="right") - 1, self.values)
-        return highest
+
+class Curve(Meter):
+    """Also keeps enough to draw it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._step = _SHORTEST_STEP
+        self._areas, self._peaks = [0.0] * MAX_STEPS, [0.0] * MAX_STEPS
+
+    def means(self, horizon: float) -> list[float]:
+        """Over each of the `steps`."""
+        areas = self._finished(horizon)._areas
+        return [area / (end - start) for area, (start, end) in zip(areas, steps(horizon), strict=False)]
+
+    def peaks(self, horizon: float) -> list[float]:
+        return self._finished(horizon)._peaks[: len(steps(horizon))]
+
+    def _finished(self, horizon: float) -> "Curve":
+        finished = deepcopy(self)
+        finished._hold_until(horizon)
+        return finished
+
+    def _hold_until(self, now: float) -> None:
+        if now <= self._since:
+            return
+        while now > self._step * MAX_STEPS:
+            self._double_step()
+        step, since, value = self._step, self._since, self.value
+        for index in range(int(since / step), min(math.ceil(now / step), MAX_STEPS)) if value else ():
+            self._areas[index] += value * (min(now, (index + 1) * step) - max(since, index * step))
+            self._peaks[index] = max(self._peaks[index], value)
+        super()._hold_until(now)
+
+    def _double_step(self) -> None:
+        self._step, unused = 2 * self._step, [0.0] * (MAX_STEPS // 2)
+        self._areas = [*map(math.fsum, zip(self._areas[::2], self._areas[1::2], strict=True)), *unused]
+        self._peaks = [*map(max, self._peaks[::2], self._peaks[1::2]), *unused]
+
+
+def steps(horizon: float) -> list[tuple[float, float]]:
+    """The start and end of each. All are equally long but the last."""
+    step = _SHORTEST_STEP
+    while horizon > step * MAX_STEPS:
+        step *= 2
+    return [(index * step, min((index + 1) * step, horizon)) for index in range(math.ceil(horizon / step))]

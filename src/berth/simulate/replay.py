@@ -2,47 +2,40 @@
 
 import heapq
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 from itertools import count
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from berth.model import api
 from berth.model.base import InputError
-from berth.model.pod import Pod
-from berth.model.resources import Amounts
 from berth.simulate.loading import Loader
 from berth.simulate.manifests import Manifest, Manifests
-from berth.simulate.simulation import Outcome, Setup, Simulation
+from berth.simulate.observer import Observer
+from berth.simulate.simulation import Outcome, Setup, Simulation, Status
 from berth.simulate.simulation import unscheduled as unscheduled
+from berth.simulate.tally import Stint, Tally
 from berth.simulate.times import ARRIVES_AFTER, RUNS_FOR, seconds
-from berth.state.cluster import Cluster
+from berth.state.inventory import SHARED
 
-# At one instant, room is given up before it is asked for.
-_ENDING, _ARRIVAL = 0, 1
+#: At one instant, room is given up before it is asked for.
+ENDING, ARRIVAL = 0, 1
 _MAX_HOURS = 1_000_000
 # Reservations that have lapsed so often with no pod moving are left as they are, until one does.
 _MAX_IDLE_INSTANTS = 64
 
 
-@dataclass(slots=True)
-class Stint:
-    """A pod's wait for a node, and its time there. Times count from the start of the replay."""
+class Ending(NamedTuple):
+    """How a pod leaves its node by itself."""
 
-    uid: str
-    #: None for a pod that came with its node.
-    asked: float | None
-    queue: str = ""
-    node: str = ""
-    amounts: Amounts = ()
-    #: As driver/pool/device.
-    devices: Sequence[str] = ()
-    started: float = math.inf
-    ended: float = math.inf
-    evicted: bool = False
+    #: Seconds from its start; infinite if it never does.
+    after: float
+    status: Status
+    reason: str | None = None
 
 
 def is_timed(manifests: Manifests) -> bool:
@@ -50,56 +43,75 @@ def is_timed(manifests: Manifests) -> bool:
 
 
 class Replay:
-    def __init__(self, manifests: Manifests, setup: Setup) -> None:
-        self.timed = manifests.is_timed
+    def __init__(self, manifests: Manifests, setup: Setup, until: float = math.inf) -> None:
+        """It is cut off `until` seconds in, if that is given. Otherwise it goes on while anything happens."""
+        self.timed = manifests.is_timed or until < math.inf
         self.simulation = Simulation(manifests, setup, self.timed)
         self.simulation.on_move = self._moved
-        self.stints: list[Stint] = []
-        #: How many devices were taken, from each instant on.
-        self.devices_taken: list[tuple[float, int]] = []
-        #: When the last pod came, started or left.
+        self.tally = Tally(rough=until < math.inf)
+        #: Each pod's lives, by UID.
+        self.stints: dict[str, list[Stint]] = defaultdict(list)
+        #: When the last pod came, started or left, or else where it was cut off.
         self.horizon = 0.0
         #: How many pods are known of so far, and how many of those have arrived.
         self.pods = self.arrived = 0
-        self._began = setup.now
+        self._observer = Observer(self.simulation, self.tally)
+        self.began, self._until = setup.now, until
         self._elapsed = 0.0
         self._idle_instants = 0
-        self._open: dict[str, Stint] = {}
         self._sources: dict[str, Manifest] = {}
         self._events: list[tuple[float, int, int, Callable[[], None]]] = []
         self._tickets = count()
         self.loader = Loader(manifests, self.simulation)
         self.loader.load(self._expect if self.timed else None)
+        self._observer.survey([*self.simulation.cluster.nodes.by_name, SHARED])
 
     def run(self, on_instant: Callable[[], None] = lambda: None) -> None:
-        simulation, due = self.simulation, 0.0
-        while self.timed and due < math.inf:
+        due = 0.0
+        while self.timed and due <= self._until and due < math.inf:
             self._elapsed = max(self._elapsed, due)
-            simulation.now = self._began + self._elapsed
+            self.simulation.now = self.began + self._elapsed
             self._idle_instants += 1
             while self._events and self._events[0][0] <= due:
                 heapq.heappop(self._events)[3]()
-            simulation.settle()
-            overrun_to_come = (
-                simulation.cluster.timeline.on_estimate and self._idle_instants < _MAX_IDLE_INSTANTS
-            )
-            if not (self._events or overrun_to_come):
-                # Nothing more will finish, so reservations would lapse and begin again for ever.
-                simulation.scheduler.stop_reserving(simulation.now)
-                simulation.settle()
-            self._count_devices()
+            self._decide()
+            self._observer.count_devices()
             on_instant()
             due = self._next_due()
-        simulation.conclude()
-        self._count_devices()
+        self._conclude()
+        self._observer.count_devices()
+
+    def statuses(self) -> Counter[Status]:
+        """How many pods have each."""
+        return Counter(each.status for each in self.simulation.outcomes.values())
+
+    def leaves_pods_pending(self) -> bool:
+        return any(map(self._wants_a_node, self.simulation.outcomes.values()))
+
+    def _wants_a_node(self, outcome: Outcome) -> bool:
+        return (outcome.status in ("waiting", "failed") and not outcome.node) or (
+            outcome.status == "preempted" and self._comes_back(outcome.pod)
+        )
+
+    def _decide(self) -> None:
+        simulation = self.simulation
+        simulation.settle()
+        overrun_to_come = simulation.cluster.timeline.on_estimate and self._idle_instants < _MAX_IDLE_INSTANTS
+        if not (self._events or overrun_to_come):
+            # Nothing more will finish, so reservations would lapse and begin again for ever.
+            simulation.scheduler.stop_reserving(simulation.now)
+            simulation.settle()
+
+    def _conclude(self) -> None:
+        self.simulation.conclude()
 
     def _next_due(self) -> float:
         """Retries after an error are left out: they would come every ten seconds, and fail alike."""
         timers = self.simulation.scheduler.timers()
         reservation = timers.reservation if self._idle_instants < _MAX_IDLE_INSTANTS else math.inf
         timer = min(timers.gangs, timers.reclaim, timers.moves, timers.expiry, reservation)
-        due = min(timer - self._began, self._events[0][0] if self._events else math.inf)
-        if _MAX_HOURS * 3600 < due < math.inf:
+        due = min(timer - self.began, self._events[0][0] if self._events else math.inf)
+        if _MAX_HOURS * 3600 < due < math.inf and due <= self._until:
             raise InputError(f"the replay runs past the limit of {_MAX_HOURS}h")
         return due
 
@@ -113,7 +125,7 @@ class Replay:
             return
         seconds(pod.metadata, RUNS_FOR, math.inf)
         if (after := seconds(pod.metadata, ARRIVES_AFTER, 0)) > self._elapsed:
-            self._at(after, _ARRIVAL, partial(self._arrive_later, pod, source))
+            self._at(after, ARRIVAL, partial(self._arrive_later, pod, source))
         else:
             self._arrive(pod, source)
 
@@ -124,7 +136,7 @@ class Replay:
     def _arrive(self, pod: api.Pod, source: Manifest) -> None:
         self.arrived += pod.key not in self._sources
         self._sources[pod.key] = source
-        if not source.stored:
+        if not source.stored or pod.key in self.stints:
             created = datetime.fromtimestamp(self.simulation.now, UTC)
             pod = replace(pod, metadata=replace(pod.metadata, creation_timestamp=created))
         self.loader.create(pod, source)
@@ -132,67 +144,38 @@ class Replay:
     def _moved(self, outcome: Outcome) -> None:
         uid, now = outcome.pod.key, self._elapsed
         self.horizon, self._idle_instants = now, 0
+        self.tally.advance(now)
+        stint = self._observer.moved(outcome)
         if outcome.status in ("waiting", "running"):
-            stint = self._open[uid] = Stint(uid, None if outcome.node else now)
-            self.stints.append(stint)
-        stint, ledger = self._open[uid], self.simulation.ledger
-        if ledger and (app := ledger.application_of.get(uid)):
-            stint.queue = app.queue.path
-        if outcome.status in ("running", "scheduled"):
-            self._start(stint, outcome)
-        elif outcome.status != "waiting":
-            stint.ended, stint.evicted = now, outcome.status == "preempted"
-            del self._open[uid]
-            if self.timed and stint.evicted and comes_back(outcome.pod):
-                again = partial(self._arrive, unscheduled(outcome.pod), self._sources[uid])
-                self._at(now, _ARRIVAL, again)
-
-    def _start(self, stint: Stint, outcome: Outcome) -> None:
-        host = self.simulation.cluster.placed[stint.uid]
-        stint.node, stint.started = host.name, self._elapsed
-        pod = host.pods[stint.uid]
-        stint.amounts = pod.shape.requests.amounts if host.node else ()
-        stint.devices = _devices_of(pod, self.simulation.cluster)
+            self.stints[uid].append(stint)
         if not self.timed:
             return
-        runs_for, now = _run_time(outcome.pod), self.simulation.now
-        time_left = max(min(pod.began, now) + pod.lifetime.limit - now, 0)
+        if outcome.status in ("running", "scheduled"):
+            if (ending := self._ending(outcome.pod)).after < math.inf:
+                self._at(now + ending.after, ENDING, partial(self._end, stint, ending))
+        elif stint.evicted and self._comes_back(outcome.pod):
+            self._at(now, ARRIVAL, partial(self._arrive, unscheduled(outcome.pod), self._sources[uid]))
+
+    def _ending(self, given: api.Pod) -> Ending:
+        """For a pod that has just started."""
+        pod, now = self.simulation.cluster.placed[given.key].pods[given.key], self.simulation.now
+        runs_for, time_left = _run_time(given), max(min(pod.began, now) + pod.lifetime.limit - now, 0)
         if time_left < runs_for:
-            self._at(self._elapsed + time_left, _ENDING, partial(self._time_out, stint))
-        elif runs_for < math.inf:
-            self._at(self._elapsed + runs_for, _ENDING, partial(self._finish, stint))
+            return Ending(time_left, "failed", "it ran past its activeDeadlineSeconds")
+        return Ending(runs_for, "finished")
 
-    def _time_out(self, stint: Stint) -> None:
+    def _end(self, stint: Stint, ending: Ending) -> None:
         if stint.ended == math.inf:
-            self.simulation.end(stint.uid, "failed", "it ran past its activeDeadlineSeconds")
+            self.simulation.end(stint.uid, ending.status, ending.reason)
 
-    def _finish(self, stint: Stint) -> None:
-        if stint.evicted:
-            return
-        self.simulation.end(stint.uid, "finished")
-        source = self._sources[stint.uid]
-        if successor := self.loader.controllers.after_success(source.object):
-            self.pods += 1
-            self._at(self._elapsed, _ARRIVAL, partial(self._arrive_later, successor, source))
-
-    def _count_devices(self) -> None:
-        self.devices_taken.append((self._elapsed, len(self.simulation.cluster.devices.taken)))
+    def _comes_back(self, pod: api.Pod) -> bool:
+        """After an eviction."""
+        return comes_back(pod)
 
 
 def comes_back(pod: api.Pod) -> bool:
     owner = pod.metadata.controller
     return bool(owner and owner.kind != "Node" and not pod.metadata.deletion_timestamp)
-
-
-def _devices_of(pod: Pod, cluster: Cluster) -> Sequence[str]:
-    ledger = cluster.devices
-    if not ledger.claims:
-        return ()
-    named = [claim for name in pod.shape.claims.devices if (claim := ledger.claims.get(name.key))]
-    allocations = filter(None, (claim.status.allocation for claim in (*named, *ledger.extended.on(pod.uid))))
-    return [
-        f"{e.driver}/{e.pool}/{e.device}" for allocation in allocations for e in allocation.devices.results
-    ]
 
 
 def _run_time(pod: api.Pod) -> float:

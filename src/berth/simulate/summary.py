@@ -1,20 +1,15 @@
-"""The figures of a replay: waits, use, evictions, and each queue's share."""
+"""A replay's `summary` and its pods' `runs`, as JSON gives them."""
 
 import math
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-import numpy as np
-
 from berth.model.base import Result
 from berth.model.resources import PODS, in_base_units
-from berth.simulate.curves import Curve
-from berth.simulate.replay import Replay, Stint
-from berth.state.cluster import Cluster
-
-#: Stands for all that ResourceSlices publish.
-DEVICES = "devices"
+from berth.simulate.observer import DRA
+from berth.simulate.replay import Replay
+from berth.simulate.samples import Durations
+from berth.simulate.tally import DEVICES, GPUS, NO_GROUP, Group, Stint
 
 
 class Run(Result):
@@ -42,10 +37,9 @@ class Waits(Result):
     longest: float
 
     @classmethod
-    def of(cls, stints: Iterable[Stint]) -> Self:
-        waits = waits_in(stints)
-        median, p99, longest = np.quantile(waits or [0], [0.5, 0.99, 1], method="inverted_cdf").tolist()
-        return cls(len(waits), round(median, 3), round(p99, 3), round(longest, 3))
+    def of(cls, groups: Iterable[Group]) -> Self:
+        waits = Durations.merged(each.started for each in groups)
+        return cls(len(waits), *map(waits.quantile, (0.5, 0.99, 1)))
 
 
 class Use(Result):
@@ -75,73 +69,32 @@ class Summary(Result):
 
 
 def summarise(replay: Replay) -> Summary:
-    simulation, horizon = replay.simulation, replay.horizon
-    capacity = capacities(simulation.cluster)
+    """Its tally must be closed."""
+    tally, horizon = replay.tally, replay.horizon
+    names = _in_order(name for name in tally.offered if name != GPUS and not name.endswith(DRA))
+    capacity = {name: total for name in names if (total := tally.offered[name].mean(horizon))}
 
-    def share(stints: list[Stint]) -> QueueShare:
-        used = {name: curve.mean(horizon) for name, curve in usage(stints).items()}
-        shares = {name: round(used[name] / total, 6) for name, total in capacity.items() if name in used}
-        return QueueShare(shares, Waits.of(stints), sum(each.evicted for each in stints))
+    def use(name: str, total: float) -> Use:
+        used, most = tally.used[name], tally.offered[name].peak
+        amount = in_base_units(name, round(total))
+        return Use(amount, round(used.mean(horizon) / total, 6), round(used.peak / most, 6))
 
+    def share(group: Group) -> QueueShare:
+        used = {name: group.used[name] for name in capacity if name in group.used and group.used[name].peak}
+        shares = {name: round(each.mean(horizon) / capacity[name], 6) for name, each in used.items()}
+        return QueueShare(shares, Waits.of([group]), group.evictions)
+
+    queues = sorted(tally.groups.keys() - {NO_GROUP}) if replay.simulation.ledger else []
     return Summary(
         seconds=horizon,
-        nodes=simulation.cluster.nodes.count,
-        pods=dict(Counter(each.status for each in simulation.outcomes.values())),
-        waits=Waits.of(replay.stints),
-        evictions=sum(each.evicted for each in replay.stints),
-        use={
-            name: Use(in_base_units(name, capacity[name]), round(each.mean(horizon), 6), round(each.peak, 6))
-            for name, each in fullness(replay).items()
-        },
-        queues={path: share(stints) for path, stints in by_queue(replay.stints).items()},
+        nodes=replay.simulation.cluster.nodes.count,
+        pods={str(status): pods for status, pods in replay.statuses().items()},
+        waits=Waits.of(tally.groups.values()),
+        evictions=tally.evicted.pods,
+        use={name: use(name, total) for name, total in capacity.items() if tally.used[name].peak},
+        queues={path: share(tally.groups[path]) for path in queues},
     )
 
 
-def capacities(cluster: Cluster) -> dict[str, int]:
-    """What nodes offer in all, of each resource that pods can use up but for their slots."""
-    totals: Counter[str] = Counter()
-    for host in cluster.nodes.by_name.values():
-        totals.update(host.node.allocatable if host.node else ())
-        totals[DEVICES] += len(cluster.devices.local_stock(host.name)[0])
-    totals[DEVICES] += sum(len(each.devices) for each in cluster.devices.published.on(""))
-    names = sorted(totals.keys() - {PODS}, key=lambda name: (name == DEVICES, "/" in name, name))
-    return {name: totals[name] for name in names if totals[name]}
-
-
-def fullness(replay: Replay) -> dict[str, Curve]:
-    """The fraction in use, of each resource that any pod used."""
-    used = usage(replay.stints) | {DEVICES: Curve.of_samples(replay.devices_taken)}
-    return {
-        name: Curve(used[name].times, used[name].values / total)
-        for name, total in capacities(replay.simulation.cluster).items()
-        if name in used and used[name].peak
-    }
-
-
-def usage(stints: Iterable[Stint]) -> dict[str, Curve]:
-    spans: dict[str, list[tuple[float, float, float]]] = defaultdict(list)
-    alike = Counter((each.started, each.ended, each.amounts) for each in stints)
-    for (started, ended, amounts), pods in alike.items():
-        for name, amount in amounts:
-            spans[name].append((started, ended, amount * pods))
-    return {name: Curve.of_spans(some) for name, some in spans.items()}
-
-
-def waiting(stints: Iterable[Stint]) -> Curve:
-    return Curve.of_spans(
-        (each.asked, min(each.started, each.ended), 1) for each in stints if each.asked is not None
-    )
-
-
-def waits_in(stints: Iterable[Stint]) -> list[float]:
-    return [
-        each.started - each.asked for each in stints if each.asked is not None and each.started < math.inf
-    ]
-
-
-def by_queue(stints: Sequence[Stint]) -> dict[str, list[Stint]]:
-    queues: dict[str, list[Stint]] = defaultdict(list)
-    for stint in stints:
-        if stint.queue:
-            queues[stint.queue].append(stint)
-    return dict(sorted(queues.items()))
+def _in_order(names: Iterable[str]) -> list[str]:
+    return sorted(set(names) - {PODS}, key=lambda name: (name == DEVICES, "/" in name, name))

@@ -1,0 +1,70 @@
+"""The one or two setups that a simulation tries, by name, and how a report describes them."""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from berth.cli import inputs, preset_flags
+from berth.config.preset import PRESETS, with_policy
+from berth.config.schema import KIND
+from berth.framework.policy import Policy
+from berth.model.base import InputError
+from berth.model.documents import read_file, suggestion
+from berth.model.words import duration, listed
+from berth.simulate.simulation import Setup
+
+_POLICIES = {"default": Policy(), **PRESETS}
+_MAX_BYTES = 16 << 20
+
+
+def variants(setup: Setup, args: argparse.Namespace) -> dict[str, Setup]:
+    """Each is named after what sets it apart."""
+    policy, compared = setup.settings.policy, str(args.compare)
+    if args.compare is None:
+        return {str(args.config) if args.config and policy == Policy() else _name_of(policy): setup}
+    if not args.compare.is_file() and compared in _POLICIES:
+        second = replace(_POLICIES[compared], min_runtime=policy.min_runtime)
+        name, compared = _name_of(policy), _name_of(second)
+        other = replace(setup, settings=with_policy(setup.settings, second))
+    else:
+        name, other = _by_file(args.compare, setup, args)
+    return {name: setup, f"{compared}{' again' * (name == compared)}": other}
+
+
+def described(setup: Setup) -> str:
+    return "; ".join(_settings(setup))
+
+
+def _by_file(path: Path, setup: Setup, args: argparse.Namespace) -> tuple[str, Setup]:
+    """The name of the first setup, and the second."""
+    if not path.exists():
+        known = listed(_POLICIES, last="or")
+        raise InputError(f"--compare: {path} is neither a file nor {known}{suggestion(str(path), _POLICIES)}")
+    kinds = [each.decode(dict[str, object]).get("kind") for each in read_file(path, _MAX_BYTES)]
+    if kinds in ([None], ["ConfigMap"]):
+        name = (
+            args.queues or args.queues_configmap or ("the cluster's queues" if setup.queues else "no queues")
+        )
+        return str(name), replace(setup, queues=inputs.queues_at(path))
+    if kinds == [KIND]:
+        settings = with_policy(inputs.settings_in(path, args.scheduler_name), setup.settings.policy)
+        return str(args.config or "default"), replace(setup, settings=settings)
+    raise InputError(f"{path}: expected one {KIND}, or a queue file")
+
+
+def _name_of(policy: Policy) -> str:
+    switches = replace(policy, min_runtime=0)
+    presets = (f"preset {name}" for name, each in PRESETS.items() if each == switches)
+    return next(presets, " ".join(preset_flags.flags_for(switches))) or "default"
+
+
+def _settings(setup: Setup) -> Iterator[str]:
+    yield " ".join(preset_flags.flags_for(setup.settings.policy)) or "no preset"
+    yield f"serving {', '.join(each.name for each in setup.settings.profiles)}"
+    yield f"the rules of Kubernetes {setup.features.release}"
+    if setup.queues:
+        yield f"{len(setup.queues.queues):,} configured queues"
+    if setup.reserve_after is not None:
+        yield f"reserving after {duration(setup.reserve_after)}"
+    yield f"seed {setup.seed}"

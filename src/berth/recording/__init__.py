@@ -1,0 +1,1 @@
+"""Records a cluster in a file, and replays the file."""

@@ -1,0 +1,142 @@
+"""Measures a simulation's pods and nodes, for its tally."""
+
+from collections import Counter
+from collections.abc import Iterable, Set
+from functools import lru_cache
+
+from berth.model import api
+from berth.model.devices import DeviceId
+from berth.model.gpus import is_gpu, names_gpus
+from berth.model.pod import Pod
+from berth.model.resources import CPU, Amounts
+from berth.plugins.dynamic_resources.cost import fraction_of
+from berth.plugins.gpu_packing.survey import Survey
+from berth.simulate.device_usage import DeviceUsage
+from berth.simulate.simulation import Outcome, Simulation
+from berth.simulate.tally import DEVICES, GPUS, NO_GROUP, Holding, Offer, Stint, Tally
+from berth.state.grants import Grant
+from berth.state.inventory import SHARED, Reach
+
+#: Ends the name under which a driver's GPUs are tallied.
+DRA = " (DRA)"
+
+
+class Observer:
+    def __init__(self, simulation: Simulation, tally: Tally) -> None:
+        self._simulation, self._cluster = simulation, simulation.cluster
+        self._tally = tally
+        self._device_usage = DeviceUsage(self._cluster)
+
+    def moved(self, outcome: Outcome) -> Stint:
+        tally, uid = self._tally, outcome.pod.key
+        if outcome.status in ("waiting", "running"):
+            tally.arrive(uid, _job_name(outcome.pod, outcome.gang), outcome.gang, not outcome.node)
+        stint = tally.open[uid]
+        if not stint.node:
+            self._file(stint, outcome.pod)
+        if outcome.status in ("running", "scheduled"):
+            tally.start(stint, outcome.node or "")
+        if outcome.status in ("waiting", "running", "scheduled"):
+            self.measure(uid)
+        else:
+            evicted, failed = outcome.status == "preempted", outcome.status == "failed"
+            tally.end(stint, evicted, failed, outcome.reason or "")
+            self._hand_over(stint)
+        return stint
+
+    def measure(self, uid: str) -> None:
+        """Again whenever the pod or its claims change."""
+        if (stint := self._tally.open.get(uid)) is None:
+            return
+        pod = self._pod(self._simulation.outcomes[uid])
+        self._tally.ask(stint, self._simulation.view.gpus_of(pod), pod.shape.requests.amount(CPU))
+        if stint.node:
+            grants = self._cluster.devices.grants.of_consumer.get(uid, frozenset[Grant]())
+            self._tally.hold(stint, self._holding(pod, grants))
+            if grants:
+                ordered = sorted(grants, key=lambda each: each.owner)
+                stint.devices = [
+                    "/".join(e.id) for grant in ordered for e in grant.allocation.devices.results
+                ]
+
+    def count_devices(self) -> None:
+        taken = self._tally.used[DEVICES]
+        if change := round(self._device_usage.now() - taken.value, 6):
+            taken.add(self._tally.now, change)
+
+    def survey(self, nodes: Iterable[str]) -> None:
+        """Notes what some nodes offer now. `SHARED` stands for the devices that are on none."""
+        cluster, survey = self._cluster, Survey()
+        for name in nodes:
+            host, offer = cluster.nodes.by_name.get(name), Counter[str]()
+            if host and host.node:
+                offer.update(host.node.allocatable)
+                offer[GPUS] = sum([amount for resource, amount in offer.items() if is_gpu(resource)])
+            if name in cluster.devices.published.shelves and (name == SHARED or (host and host.node)):
+                supply = Reach(cluster.devices.published.on(name)).supply(cluster.devices.grants, set())
+                drivers = [devices[0][0] + DRA for devices in survey.published(supply)[1]]
+                whole = {(e.id[:2], min(e.counter_sets)) if e.draws else e.id for e in supply.devices}
+                offer.update({DEVICES: len(whole), GPUS: len(drivers), **Counter(drivers)})
+            self._tally.offer(name, Offer(dict(+offer), bool(host and host.node and host.node.cordoned)))
+
+    def _pod(self, outcome: Outcome) -> Pod:
+        uid = outcome.pod.key
+        if host := self._cluster.placed.get(uid):
+            return host.pods[uid]
+        waiting = self._simulation.view.waiting(uid)
+        return waiting.pod if waiting else Pod.of(outcome.pod)
+
+    def _file(self, stint: Stint, pod: api.Pod) -> None:
+        if (ledger := self._simulation.ledger) is None:
+            self._tally.file(stint, pod.metadata.namespace)
+        elif app := ledger.application_of.get(stint.uid):
+            self._tally.file(stint, app.queue.path or NO_GROUP)
+
+    def _holding(self, pod: Pod, grants: Set[Grant]) -> Holding:
+        host, amounts = self._cluster.placed[pod.uid], pod.shape.requests.amounts
+        if host.node is None:
+            return ()
+        if not grants:
+            return _with_gpus(amounts)
+        # Where DRA serves an extended resource, its devices count in its place.
+        held: dict[str, float] = dict(_with_gpus(tuple([e for e in amounts if host.allocatable(e[0])])))
+        for grant in grants:
+            for device, part in self._gpus_in(grant) if self._answerable(grant) == pod.uid else ():
+                for name in (GPUS, device[0] + DRA):
+                    held[name] = held.get(name, 0) + part
+        return tuple(held.items())
+
+    def _gpus_in(self, grant: Grant) -> list[tuple[DeviceId, float]]:
+        published = self._cluster.devices.slices.devices
+        return [
+            (each, float(fraction_of(published[each], grant.shares.get(each))) if each in published else 1)
+            for each in sorted(grant.devices)
+            if names_gpus(each[0])
+        ]
+
+    def _answerable(self, grant: Grant) -> str:
+        """A claim that several pods share counts for one of those that run."""
+        running = (uid for uid in grant.consumers if uid in self._tally.open and self._tally.open[uid].node)
+        return min(running, key=lambda uid: self._tally.open[uid].started, default="")
+
+    def _hand_over(self, left: Stint) -> None:
+        holders = self._cluster.devices.grants.on
+        for name in left.devices:
+            driver, _, rest = name.partition("/")
+            pool, _, device = rest.rpartition("/")
+            for grant in holders.get((driver, pool, device), ()):
+                self.measure(self._answerable(grant))
+
+
+@lru_cache(maxsize=4096)
+def _with_gpus(amounts: Amounts) -> Holding:
+    gpus = sum([amount for name, amount in amounts if is_gpu(name)])
+    return (*amounts, (GPUS, gpus)) if gpus else amounts
+
+
+def _job_name(pod: api.Pod, gang: str) -> str:
+    if gang:
+        return f"gang {gang}"
+    metadata = pod.metadata
+    owner = metadata.controller
+    return f"{owner.kind} {metadata.namespace}/{owner.name}" if owner else metadata.key
