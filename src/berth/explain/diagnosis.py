@@ -59,8 +59,12 @@ class Doctor:
         return _with_options(found, *found.cause.options)
 
     def _diagnose(self, uid: str, briefly: bool) -> Diagnosis:
-        given = self._simulation.outcomes[uid].pod
-        if cause := self._unseen(given):
+        outcome = self._simulation.outcomes[uid]
+        if not outcome.is_made:
+            return Diagnosis(
+                Cause("NotMade", "It is not made yet", (outcome.reason or "").partition(": ")[2])
+            )
+        if cause := self._unseen(outcome.pod):
             return Diagnosis(cause)
         waiting = self._view.waiting(uid)
         assert waiting

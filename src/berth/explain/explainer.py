@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from functools import cached_property
 
 from berth.engine.reasons import StoredReason
+from berth.explain import costs
 from berth.explain.case import Cause
 from berth.explain.devices import being_prepared
 from berth.explain.diagnosis import Doctor
@@ -11,6 +12,7 @@ from berth.explain.fixes import Search
 from berth.explain.results import Explanation, Group, NearMiss
 from berth.explain.scores import scores
 from berth.explain.starts import Starts, restore_reservation
+from berth.explain.wording import MAX_VICTIMS, further_costs
 from berth.model import api
 from berth.model.shape import DEFAULT_SCHEDULER
 from berth.model.words import listed
@@ -28,8 +30,12 @@ class Explainer:
         loader = Loader(manifests, self.simulation)
         loader.load()
         #: What the answers leave out of account.
-        self.caveats = [*manifests.caveats, *[f"left out: {fault}" for fault in loader.skipped]]
-        self.caveats += self.simulation.take_caveats()
+        self.caveats = [
+            *costs.unchecked_queues(self.simulation),
+            *manifests.caveats,
+            *[f"left out: {fault}" for fault in loader.skipped],
+            *self.simulation.take_caveats(),
+        ]
         if is_timed(manifests):
             self.caveats.append("no effect: arrival and run times (every pod arrives at once, and stays)")
         self.is_live = manifests.is_live
@@ -58,18 +64,30 @@ class Explainer:
         if outcome.status == "preempted":
             summary = f"It loses its node: {outcome.reason}."
             return Explanation(metadata.namespace, metadata.name, "Preempted", summary)
+        if outcome.status == "finished":
+            summary = f"It runs on {outcome.node} and finishes, before the pods that wait for it."
+            return Explanation(metadata.namespace, metadata.name, "Bound", summary, outcome.node)
         if outcome.node:
+            starts = outcome.status == "scheduled"
+            evicts, counts_on = costs.evictions(self.simulation, key) if starts else ([], [])
+            quota = costs.quota_use(self.simulation, key) if starts else None
             ranking, fits = scores(self.simulation, key)
             outcome = self.simulation.outcomes[key]
-            cause = self._fitting(outcome) if self._is_waiting(outcome) else _placed(outcome, fits)
+            once = self._once(evicts)
+            cause = (
+                self._fitting(outcome, once) if self._is_waiting(outcome) else _placed(outcome, fits, once)
+            )
             return Explanation(
                 metadata.namespace,
                 metadata.name,
                 cause.code,
-                cause.sentence,
+                cause.sentence + further_costs(counts_on, quota),
                 outcome.node,
                 message,
                 scores=ranking,
+                evicts=evicts,
+                counts_on=counts_on,
+                quota=quota,
             )
         found, search = self._doctor.diagnose(key), Search(self.simulation, self._doctor, key, between_trials)
         return Explanation(
@@ -96,7 +114,8 @@ class Explainer:
         for key, outcome in list(self.simulation.outcomes.items()):
             if self._is_waiting(outcome) and namespace in ("", outcome.pod.metadata.namespace):
                 if (cause := known.get(likeness := self._likeness(outcome))) is None:
-                    cause = self._fitting(outcome) if outcome.node else self._doctor.cause(key)
+                    once = self._once(self._victims.get(key, []))
+                    cause = self._fitting(outcome, once) if outcome.node else self._doctor.cause(key)
                     known[likeness] = cause
                 group = groups.setdefault(
                     cause.headline, Group(cause.code, cause.headline, cause.sentence, [])
@@ -118,13 +137,10 @@ class Explainer:
         pod, ledger = waiting.pod, self.simulation.ledger
         return pod.shape.gang or pod.shape, pod.gates, outcome.reason, ledger and ledger.leaf_of(pod)
 
-    def _fitting(self, outcome: Outcome) -> Cause:
+    def _fitting(self, outcome: Outcome, once: str) -> Cause:
         """For a pod that the cluster's scheduler has not bound, although it could."""
         said, name = _said(outcome.pod), outcome.pod.spec.scheduler_name or DEFAULT_SCHEDULER
-        fits = f"it fits {outcome.node}"
-        if victims := self._victims.get(outcome.pod.key):
-            fate = "moved" if self.simulation.outcomes[victims[0]].moved_from else "preempted"
-            fits += f" once {listed(victims)} has been {fate}"
+        fits = f"it fits {outcome.node}{once}"
         if cause := self._preparing.get(outcome.pod.key):
             return cause
         if said is None:
@@ -143,6 +159,12 @@ class Explainer:
         detail = f"{fits}, so {name} has yet to try again, or has rules that were not given here"
         return Cause("Fits", "Nothing that can be seen from here stands in its way", detail)
 
+    def _once(self, victims: list[str]) -> str:
+        if not victims:
+            return ""
+        fate = "moved" if self.simulation.outcomes[victims[0]].moved_from else "preempted"
+        return f" once {listed(victims, MAX_VICTIMS)} {'have' if victims[1:] else 'has'} been {fate}"
+
     @cached_property
     def _victims(self) -> dict[str, list[str]]:
         victims: dict[str, list[str]] = {}
@@ -157,6 +179,6 @@ def _said(pod: api.Pod) -> api.Condition | None:
     return condition if condition and condition.status == "False" else None
 
 
-def _placed(outcome: Outcome, fits: bool) -> Cause:
+def _placed(outcome: Outcome, fits: bool, once: str) -> Cause:
     verb = "is bound to" if outcome.status == "running" else "gets the node"
-    return Cause("Bound", f"It {verb} {outcome.node}" + ", which would not take it now" * (not fits))
+    return Cause("Bound", f"It {verb} {outcome.node}{once}" + ", which would not take it now" * (not fits))

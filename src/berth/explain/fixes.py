@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from berth.explain import moves
+from berth.explain import costs, moves
 from berth.explain.case import Cause, Ladder, Option, Suggestion
 from berth.explain.climb import Climb
 from berth.explain.diagnosis import Doctor
@@ -149,12 +149,16 @@ class Search:
             if before and uid != self._uid
         }
         text = ", and ".join(each.text for each in parts)
+        evicts = sorted(uid for uid, (was, now) in changes.items() if _is_evicted(was, now))
+        earlier = {*chain(*costs.evictions(self._simulation, self._uid))}.difference(evicts)
         return Fix(
             text=f"{text[0].upper()}{text[1:]}.",
             node=node,
-            evicts=sorted(uid for uid, (was, now) in changes.items() if _is_evicted(was, now)),
+            evicts=evicts,
             also_starts=others_started,
             edits=[edit.as_object() for part in parts for edit in part.edits],
+            counts_on=sorted(earlier),
+            quota=costs.quota_use(self._simulation, self._uid),
         )
 
 

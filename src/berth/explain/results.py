@@ -18,6 +18,15 @@ class NearMiss(Result):
     reasons: list[str]
 
 
+class QuotaUse(Result):
+    queue: str
+    #: False if no queues were given, so that a limit may still hold the pod back.
+    checked: bool
+    #: The resources in which the queue is then past its guarantee, and the queues that may take them back.
+    borrowed: list[str] = []
+    lenders: list[str] = []
+
+
 class Fix(Result):
     text: str
     #: What the trial came to: the pod's node, the pods evicted, and how many other waiting pods started.
@@ -25,6 +34,9 @@ class Fix(Result):
     evicts: list[str]
     also_starts: int
     edits: list[dict[str, object]]
+    #: The pods that had already been evicted from its nodes, for other pods.
+    counts_on: list[str] = []
+    quota: QuotaUse | None = None
 
 
 class NodeScore(Result):
@@ -65,6 +77,10 @@ class Explanation(Result):
     scores: list[NodeScore] = []
     #: For a waiting pod, with backfill.
     expected_start: ExpectedStart | None = None
+    #: For a pod that would start as it is, what that takes, as in a Fix.
+    evicts: list[str] = []
+    counts_on: list[str] = []
+    quota: QuotaUse | None = None
 
 
 class Group(Result):

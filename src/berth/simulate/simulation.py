@@ -49,6 +49,7 @@ from berth.quota.ledger import Ledger
 from berth.simulate import budgets, formats
 from berth.simulate.claims import ClaimControllers
 from berth.simulate.manifests import Manifests
+from berth.simulate.objects import PodDisruptionBudget
 from berth.simulate.start_order import StartOrder
 
 T = TypeVar("T", bound=ApiObject)
@@ -145,6 +146,8 @@ class Simulation:
         #: By UID, the disruption budgets that get a disruption back once an evicted pod runs again.
         self._owed: dict[str, list[str]] = {}
         self._timed = timed
+        #: Over time, a budget that came with no status follows its pods as they start and finish.
+        self._counted = {e.key: e for e in manifests.of(PodDisruptionBudget) if timed and e.status is None}
         self.apply(FeaturesSet(setup.features))
         if setup.queues:
             self.configure(setup.queues)
@@ -226,6 +229,7 @@ class Simulation:
         self.apply(Deleted(api.Pod, uid))
         if pod:
             self.claims.pod_left(pod)
+            self._recount_budgets(pod)
         outcome.status, outcome.reason = status, reason
         outcome.node = outcome.node if ran else None
         self._moved(outcome)
@@ -367,12 +371,20 @@ class Simulation:
             outcome.reason = f"moved from node {outcome.moved_from} for {outcome.preemptor}"
         for key in self._owed.pop(uid, ()):
             self.store(budgets.after_recovery(self.all(api.PodDisruptionBudget)[key]))
+        if self._counted and (host := self.cluster.placed.get(uid)):
+            self._recount_budgets(host.pods[uid])
         self._moved(outcome)
         if self._timed:
             # Over time it matters when a pod started: the newest victims go first, and gangs time out.
             pod, started = outcome.pod, datetime.fromtimestamp(self.now, UTC)
             status = replace(pod.status, phase="Running", start_time=started)
             self.apply(Updated(api.Pod(pod.metadata, replace(pod.spec, node_name=node), status)))
+
+    def _recount_budgets(self, pod: Pod) -> None:
+        for budget in self.cluster.budgets.spent_by(pod) if self._counted else ():
+            if given := self._counted.get(budget.key):
+                down = sum(budget.key in keys for keys in self._owed.values())
+                self.store(budgets.with_status(given, self.cluster, down))
 
     def _evict(self, victim: Pod, reason: str) -> None:
         drawn = self.cluster.budgets.spent_by(victim)
