@@ -9,6 +9,8 @@ metadata:
 spec:
   parallelism: 10
   completions: 130
+  # An eviction is no failure of the Job's own, and so does not count against its backoffLimit.
+  podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}
   template:
     spec:
       restartPolicy: Never
@@ -30,6 +32,7 @@ metadata:
   annotations: {berth/arrives-after: 6h15m, berth/runs-for: 5h}
 spec:
   parallelism: 4
+  podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}
   template:
     metadata: {labels: {scheduling.x-k8s.io/pod-group: pretrain}}
     spec:
@@ -48,6 +51,7 @@ metadata:
 spec:
   parallelism: 6
   completions: 40
+  podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}
   template:
     spec:
       restartPolicy: Never

@@ -13,6 +13,8 @@ kind: Job
 metadata: {name: train, namespace: research}
 spec:
   parallelism: 4
+  # An eviction is no failure of the Job's own, and so does not count against its backoffLimit.
+  podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}
   template:
     metadata: {labels: {scheduling.x-k8s.io/pod-group: train}}
     spec:

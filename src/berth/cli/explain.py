@@ -3,12 +3,14 @@
 Looks at a live cluster, with read rights only and whichever scheduler runs there,
 or with -f at manifests. Every fix that it offers has been tried on a copy of the
 cluster. For a bound pod it shows the scores, and with no pod it groups all
-waiting pods by cause.
+waiting pods by cause. For an evicted pod, its gang or its Job, it says why and
+for whom.
 
 examples:
   berth explain
   berth explain train-0 -n research
   berth explain train-0 --queues-configmap yunikorn/yunikorn-configs
+  berth explain job/train -n research
   berth explain db-3 -f cluster/ -o json
 """
 
@@ -70,7 +72,13 @@ def execute(args: argparse.Namespace) -> int:
             print_groups(groups, explainer.simulation.outcomes)
         return 0
     namespace = args.namespace or (given.target.namespace if given.target else "default")
-    explanation = explainer.explain(_key(args.pod, namespace, explainer, manifests))
+    try:
+        key = _key(args.pod, namespace, explainer, manifests)
+    except InputError:
+        if (explanation := explainer.history.explain(args.pod, namespace)) is None:
+            raise
+    else:
+        explanation = explainer.explain(key)
     if args.output == "json":
         sys.stdout.buffer.write(msgspec.json.encode(explanation) + b"\n")
     else:

@@ -29,6 +29,7 @@ def print_explanation(found: Explanation) -> None:
         _section(f"Of {counted(found.nodes, 'node')}{about}", rows, right={0, 2})
     _section("Nearest misses", [(each.node, "; ".join(each.reasons)) for each in found.nearest])
     _section("Why preemption does not help", [(found.preemption,)] if found.preemption else [])
+    _section("Autoscalers", [(found.autoscalers,)] if found.autoscalers else [])
     fixes = [(f"{number}.", f"{each.text} {outcome_of(each)}") for number, each in enumerate(found.fixes, 1)]
     _section("Fixes, each verified by a trial", fixes, "green")
     if remark := no_fix(found):
@@ -46,6 +47,10 @@ def print_explanation(found: Explanation) -> None:
         _section(
             "Its node's scores and the runners-up, as things stand", table, right=range(1, 1 + len(columns))
         )
+    times = [f"{each.time:%H:%M:%S %Z}" if each.time else "" for each in found.evictions]
+    if found.cause != "Evicted" or len(times) > 1:
+        _section("Evictions", [(time, each.text) for time, each in zip(times, found.evictions, strict=True)])
+    _section("Warnings", [(each,) for each in found.warnings], "yellow")
     _section("Its scheduler says", [(found.scheduler_message,)] if found.scheduler_message else [])
 
 

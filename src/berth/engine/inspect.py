@@ -27,8 +27,21 @@ from berth.quota.reclaim import Reclaim
 from berth.state.columns import Floats, Ints
 
 __all__ = [
-    "HELD_ROOM", "QUOTA", "Counters", "GangView", "Plan", "QuotaView", "Rehearsal", "SubQueue", "View",
-    "Waiting", "admitted_by", "owner_of", "rival_holds", "with_holds",
+    "HELD_ROOM",
+    "QUOTA",
+    "Counters",
+    "GangView",
+    "Plan",
+    "QuotaView",
+    "Rehearsal",
+    "SubQueue",
+    "Unit",
+    "View",
+    "Waiting",
+    "admitted_by",
+    "owner_of",
+    "rival_holds",
+    "with_holds",
 ]  # fmt: skip
 
 
@@ -159,7 +172,7 @@ class View:
     @contextmanager
     def as_seen_by(self, pod: Pod) -> Iterator[None]:
         """Meanwhile, rules see holds, and the devices of possible victims, as the pod or its gang must."""
-        unit = self._unit_of(pod) or Unit([pod], [pod])
+        unit = self.unit_of(pod) or Unit([pod], [pod])
         with honouring_holds(self.cluster, unit), self._cycle.preemptor.freeing_devices(unit):
             yield
 
@@ -170,7 +183,7 @@ class View:
     def possible_move(self, uid: str) -> dict[Pod, str]:
         """Which pods would go to which nodes for a waiting pod, if all with a controller were movable."""
         mover, entry = self._cycle.preemptor.mover, self._cycle.pending.pods.get(uid)
-        unit = self._unit_of(entry.pod) if entry and mover.is_on else None
+        unit = self.unit_of(entry.pod) if entry and mover.is_on else None
         if unit is None:
             return {}
         with honouring_holds(self.cluster, unit), suppress(PluginError):
@@ -178,7 +191,22 @@ class View:
             return {pod: room.host.name for pod, room in plan.replacements.items()} if plan else {}
         return {}
 
-    def _unit_of(self, pod: Pod) -> Unit | None:
+    def seems_to_fit(self, unit: Unit) -> bool:
+        """To one who places pods one by one, and sees neither reservations nor placeholders."""
+        cluster, evaluator = self.cluster, self._cycle.evaluator
+        with cluster.trial(), suppress(PluginError):
+            for uid in [uid for uid, room in cluster.holds.items() if not room.is_nomination]:
+                cluster.release(uid)
+            for uid in list(self._cycle.gangs.placeholders.all):
+                cluster.remove(uid)
+            for pod in unit.pods:
+                if not len(rows := evaluator.candidates(pod, plan := self.plan(pod))):
+                    return False
+                evaluator.assign(pod, plan, int(rows[0]))
+            return True
+        return False
+
+    def unit_of(self, pod: Pod) -> Unit | None:
         return self._cycle.gangs.unit_of(pod.shape.gang) if pod.shape.gang else Unit([pod], [pod])
 
     @contextmanager

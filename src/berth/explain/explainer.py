@@ -3,8 +3,10 @@
 from collections.abc import Callable, Hashable
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from berth.engine.reasons import StoredReason
-from berth.explain import costs
+from berth.explain import autoscalers, costs, evictions
 from berth.explain.case import Cause
 from berth.explain.devices import being_prepared
 from berth.explain.diagnosis import Doctor
@@ -29,13 +31,15 @@ class Explainer:
         self.simulation = Simulation(manifests, setup)
         loader = Loader(manifests, self.simulation)
         loader.load()
+        self.history = evictions.History(manifests)
         #: What the answers leave out of account.
         self.caveats = [
             *costs.unchecked_queues(self.simulation),
             *manifests.caveats,
-            *[f"left out: {fault}" for fault in loader.skipped],
+            *[f"left out: {fault}" for fault in (*loader.skipped, *self.history.faults)],
             *self.simulation.take_caveats(),
         ]
+        self._manifests, self._began = manifests, setup.now
         if is_timed(manifests):
             self.caveats.append("no effect: arrival and run times (every pod arrives at once, and stays)")
         self.is_live = manifests.is_live
@@ -56,6 +60,11 @@ class Explainer:
         self, key: str, with_fixes: bool = True, between_trials: Callable[[], None] = lambda: None
     ) -> Explanation:
         """For a pod's namespace/name. `between_trials` may have others explained, without their fixes."""
+        found, pod = self._explain(key, with_fixes, between_trials), self.simulation.outcomes[key].pod
+        warnings = evictions.warnings(self._manifests, self.simulation, pod)
+        return replace(self.history.add_to(found, pod), warnings=warnings)
+
+    def _explain(self, key: str, with_fixes: bool, between_trials: Callable[[], None]) -> Explanation:
         if not (self.is_live and self.simulation.outcomes[key].node):
             self.schedule()
         outcome = self.simulation.outcomes[key]
@@ -102,6 +111,7 @@ class Explainer:
             nearest=[NearMiss(each.host.name, [o.miss for o in each.objections]) for each in found.misses],
             preemption=found.preemption,
             expected_start=self.starts.of(self.simulation, key),
+            autoscalers=autoscalers.remark(self.simulation, key),
             fixes=search.fixes(found.cause) if with_fixes else [],
             cut_short=search.is_spent,
         )
@@ -142,6 +152,8 @@ class Explainer:
         said, name = _said(outcome.pod), outcome.pod.spec.scheduler_name or DEFAULT_SCHEDULER
         fits = f"it fits {outcome.node}{once}"
         if cause := self._preparing.get(outcome.pod.key):
+            return cause
+        if said and (cause := evictions.planned(self.simulation, outcome.pod.key, self._began)):
             return cause
         if said is None:
             detail = f"{fits}; check that {name} is running"

@@ -56,6 +56,23 @@ class ExpectedStart(Result):
     reserved: bool = False
 
 
+class Eviction(Result):
+    """The victims of one plan that have one gang, or else one controller."""
+
+    time: datetime | None
+    namespace: str
+    cause: str
+    asker: str
+    asker_queue: str | None
+    queue: str | None
+    count: int
+    #: Each one's node, by name; of very many, only some.
+    pods: dict[str, str]
+    #: As KIND/NAME.
+    owners: list[str]
+    text: str
+
+
 class Explanation(Result):
     namespace: str
     name: str
@@ -81,6 +98,11 @@ class Explanation(Result):
     evicts: list[str] = []
     counts_on: list[str] = []
     quota: QuotaUse | None = None
+    #: Of this pod, or of others that its controller made; the latest first.
+    evictions: list[Eviction] = []
+    warnings: list[str] = []
+    #: Where no autoscaler will add a node although the pod is marked for one, or nodes have been asked for.
+    autoscalers: str | None = None
 
 
 class Group(Result):

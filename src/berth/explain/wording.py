@@ -39,6 +39,6 @@ def no_fix(found: Explanation) -> str:
         return "So many pods wait that the search for fixes was cut short. There may be smaller ones."
     return (
         ""
-        if found.fixes or found.node or found.cause == "Preempted"
+        if found.fixes or found.node or found.cause in ("Preempted", "Evicted")
         else "No fix was found that a trial bears out."
     )

@@ -131,6 +131,8 @@ class Simulation:
         self._translator, self._formats = Translator(self.scheduler, setup.formats), setup.formats
         self.now = setup.now
         self.decisions = 0
+        #: The first that each pod or gang caused outside a what-if, and when, by UID or the gang's key.
+        self.evictions: dict[str, tuple[float, Evict]] = {}
         #: By UID, in order of arrival.
         self.outcomes: dict[str, Outcome] = {}
         #: Told of each decision, and of each pod that comes or changes its status.
@@ -352,6 +354,8 @@ class Simulation:
 
     def _carry_out(self, eviction: Evict) -> None:
         asker, is_move = eviction.preemptor, eviction.cause is Cause.MOVE
+        if not (self._journal or self._timed):
+            self.evictions.setdefault(asker.shape.gang or asker.uid, (self.now, eviction))
         for victim in eviction.victims:
             outcome = self.outcomes[victim.uid]
             where = outcome.node or ""

@@ -18,7 +18,7 @@ _STATUSES = {"scheduled": "Success", "unschedulable": "Unschedulable", "error": 
 class Metrics(Collector):
     def __init__(self, view: View) -> None:
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
-        self._view = view
+        self.view = view
         self.registry = prometheus.CollectorRegistry()
         self.registry.register(self)
         prometheus.ProcessCollector(registry=self.registry)
@@ -94,7 +94,7 @@ class Metrics(Collector):
         )
 
     def collect(self) -> Iterator[Metric]:
-        counters = self._view.counters
+        counters = self.view.counters
         sizes = GaugeMetricFamily("scheduler_pending_pods", "Pending pods, by queue.", labels=["queue"])
         for sub_queue, size in counters.pending.items():
             sizes.add_metric([sub_queue.value], size)
@@ -127,7 +127,7 @@ class Metrics(Collector):
         yield CounterMetricFamily(
             "berth_backfilled_pods", "Pods that were let into reserved room.", counters.backfilled_pods
         )
-        gpus = self._view.gpu_usage()
+        gpus = self.view.gpu_usage()
         yield GaugeMetricFamily("berth_gpus", "GPUs on nodes that are not cordoned.", gpus.total)
         yield GaugeMetricFamily("berth_idle_gpus", "Those of them that no pod has.", gpus.idle)
         yield GaugeMetricFamily(
