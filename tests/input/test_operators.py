@@ -7,6 +7,7 @@ import pytest
 
 from berth.config.settings import load_settings
 from berth.dialects.coscheduling import PodGroup
+from berth.dialects.formats import Formats
 from berth.model.documents import parse
 from berth.simulate.manifests import Manifests
 from berth.simulate.replay import Replay
@@ -20,9 +21,9 @@ SCHEDULERS = ["default-scheduler", "volcano", "yunikorn", "kube-scheduler", COSC
 JOBSET, LWS, KUBEFLOW = "jobset.sigs.k8s.io/", "leaderworkerset.sigs.k8s.io/", "training.kubeflow.org/"
 
 
-def run(*objects):
+def run(*objects, formats=None):
     manifests = Manifests(parse("input", json.dumps(objects)))
-    replay = Replay(manifests, Setup(load_settings(None, SCHEDULERS)))
+    replay = Replay(manifests, Setup(load_settings(None, SCHEDULERS), formats=formats or Formats()))
     replay.run()
     assert not list(manifests.caveats)
     return replay.simulation
@@ -264,6 +265,40 @@ def test_a_spark_driver_waits_for_its_executors_room_under_a_batch_scheduler(sch
     assert len(pods_of(app)) == 5
 
 
+#: Each has four pods of one core that can exist together.
+INFERRED = {
+    "JobSet": [op.job_set("g", op.replicated("a"), op.replicated("b", size=3))],
+    "LeaderWorkerSet": [op.leader_worker_set("g", 1, 4)],
+    "RayCluster": [op.ray("RayCluster", "g", **op.ray_spec(replicas=3))],
+    "RayJob": [op.ray("RayJob", "g", rayClusterSpec=op.ray_spec(replicas=3))],
+    "TFJob": [op.kubeflow("TFJob", "g", tfReplicaSpecs=op.roles(PS=1, Worker=3))],
+    "MPIJob": [op.kubeflow("MPIJob", "g", "v2beta1", mpiReplicaSpecs=op.roles(Launcher=1, Worker=3))],
+    "MPIJob v1": [op.kubeflow("MPIJob", "g", mpiReplicaSpecs=op.roles(Launcher=1, Worker=3))],
+    "TrainJob": [
+        op.runtime("r", op.step(op.replicated("node"), "trainer")),
+        op.train_job("g", "r", trainer={"numNodes": 4}),
+    ],
+    "Volcano": [op.volcano_job("g", op.task("a", 1), op.task("b", 3))],
+}
+
+
+@pytest.mark.parametrize("objects", INFERRED.values(), ids=INFERRED)
+def test_a_job_that_is_a_gang_starts_whole_or_not_at_all(objects):
+    def started(cpu):
+        node = o.node("n", cpu, extra={"ephemeral-storage": "9Gi"})
+        return {
+            bool(e.node) for e in run(node, *objects, formats=Formats(infer_gangs=True)).outcomes.values()
+        }
+
+    assert (started("3"), started("5")) == ({False}, {True})
+
+
+def test_a_volcano_job_starts_with_its_minimum():
+    job = op.volcano_job("g", op.task("a", 1), op.task("b", 5, minAvailable=2))
+    started = [sum(bool(e.node) for e in run(o.node("n", cpu), job).outcomes.values()) for cpu in "234"]
+    assert started == [0, 3, 4]
+
+
 #: The first pods of each do not fit on one core, and its last pod would.
 ORDERED = {
     "dependsOn": op.job_set("j", op.replicated("a", cpu="2"), op.replicated("b", after={"a": "Ready"})),
@@ -293,6 +328,7 @@ def test_a_pod_is_not_made_until_those_before_it_run(job):
     outcomes = run(o.node("n", "1"), job).outcomes.values()
     assert sorted((each.status, each.is_made) for each in outcomes) == [("waiting", False), ("waiting", True)]
     assert len(pods_of(job)) == 2
+    assert all(each.node for each in run(BIG, job, formats=Formats(infer_gangs=True)).outcomes.values())
 
 
 def test_a_job_that_others_wait_for_finishes_at_once_unless_it_has_a_run_time(simulate):
@@ -324,9 +360,13 @@ def test_a_job_that_others_wait_for_finishes_at_once_unless_it_has_a_run_time(si
     ],
 )
 def test_an_exclusive_topology_gives_each_group_a_domain_of_its_own(job):
-    nodes = [o.node(f"{rack}{index}", labels={"rack": rack}) for rack in "ab" for index in (0, 1)]
-    racks = [each.node and each.node[0] for each in run(*nodes, job).outcomes.values()]
-    assert {*zip(racks[::2], racks[1::2], strict=True)} == {("a", "a"), ("b", "b"), (None, None)}
+    def groups(racks, formats=None):
+        nodes = [o.node(f"{rack}{index}", labels={"rack": rack}) for rack in racks for index in (0, 1)]
+        found = [each.node and each.node[0] for each in run(*nodes, job, formats=formats).outcomes.values()]
+        return {*zip(found[::2], found[1::2], strict=True)}
+
+    assert groups("ab") == {("a", "a"), ("b", "b"), (None, None)}
+    assert groups("abc", Formats(infer_gangs=True)) == {("a", "a"), ("b", "b"), ("c", "c")}
 
 
 def test_a_job_that_is_too_large_fails_the_check(simulate):

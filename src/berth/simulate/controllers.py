@@ -69,9 +69,6 @@ class Controllers:
                 self._create(batch, index, self._pod(batch, index))
         self._expect_successor(batch, 0)
 
-    def after_success(self, owner: ApiObject) -> api.Pod | None:
-        return None
-
     def _release(self, batch: _Batch, held: list[tuple[int, api.Pod]]) -> None:
         with batch.source.blamed():
             for index, pod in held:

@@ -12,12 +12,12 @@ from berth.simulate.kinds import DIALECT_TYPES
 from berth.simulate.times import RUNS_FOR
 from berth.simulate.workloads.base import (
     MAX_PODS,
-    Foreign,
     LeftOut,
     Lookup,
     NoPodsError,
     Part,
     PodSet,
+    Untyped,
     Workload,
     too_many_pods,
 )
@@ -90,10 +90,10 @@ def _with_successors(pods: PodSet) -> PodSet:
 def _as_seen(parts: Iterable[Part]) -> Iterator[PodSet | ApiObject]:
     """The scheduler knows a made Job or PodGroup only if a dialect reads it, and in that dialect's type."""
     for part in parts:
-        if isinstance(part, Workload | Foreign):
+        if isinstance(part, Workload | Untyped):
             name = (
                 (part.api_version, part.kind)
-                if isinstance(part, Foreign)
+                if isinstance(part, Untyped)
                 else (part.API_VERSION, part.kind_name())
             )
             if known := DIALECT_TYPES.get(name):

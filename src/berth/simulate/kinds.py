@@ -7,6 +7,8 @@ from berth.dialects import catalog
 from berth.dialects.coscheduling import FINISHED_MEMBERS, POD_GROUPS
 from berth.dialects.priorities import PRIORITY_CLASSES
 from berth.model.base import ApiObject
+from berth.model.evictions import EVICTION_EVENTS
+from berth.model.jobs import JOB_RETRIES
 from berth.model.kinds import KINDS, NODES, PODS, Kind
 from berth.simulate import objects
 from berth.simulate.workloads import builtin, jobset, kubeflow, leaderworkerset, ray, spark, trainer, volcano
@@ -38,10 +40,18 @@ TRAINING_RUNTIMES = (
         needs_extra_rights=True,
     ),
 )
+_FOR_EXPLANATIONS = (EVICTION_EVENTS, JOB_RETRIES)
 #: What may be read of a live cluster. Nodes and pods are the only kinds that it must let Berth list.
 CLUSTER_KINDS = tuple(
     each if each in (NODES, PODS) else dataclasses.replace(each, needs_extra_rights=True)
-    for each in (*KINDS, *DIALECT_KINDS, FINISHED_MEMBERS, *_FOR_NEW_PODS, *TRAINING_RUNTIMES)
+    for each in (
+        *KINDS,
+        *DIALECT_KINDS,
+        FINISHED_MEMBERS,
+        *_FOR_NEW_PODS,
+        *TRAINING_RUNTIMES,
+        *_FOR_EXPLANATIONS,
+    )
 )
 _BUILT_IN_WORKLOADS: tuple[type[Workload], ...] = (
     builtin.Deployment,
@@ -105,7 +115,7 @@ REQUIRED_VERSIONS = {name: version for version, name in reversed(_CORE)}
 FILE_TYPES = (
     DIALECT_TYPES
     | _CORE
-    | _served(*TRAINING_RUNTIMES)
+    | _served(*TRAINING_RUNTIMES, EVICTION_EVENTS)
     | _workloads(_OTHER_WORKLOADS)
     | {
         ("ray.io/v1alpha1", each.kind_name()): Readable(each)

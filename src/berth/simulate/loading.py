@@ -44,7 +44,7 @@ class Loader:
                     simulation.store(admit_node(manifest.object))
                 except InputError as error:
                     self._refuse(manifest, error)
-        self.controllers = Controllers(manifests, self._admission, simulation)
+        self._controllers = Controllers(manifests, self._admission, simulation)
 
     def load(self, take_pod: Callable[[api.Pod, Manifest], None] | None = None) -> None:
         """Everything but the nodes, which are there already. `take_pod` may put off a pod's `create`."""
@@ -60,7 +60,7 @@ class Loader:
                 try:
                     for made in self._admitted(manifest):
                         if isinstance(made, PodSet):
-                            self.controllers.start(made, manifest, take, timed=take_pod is not None)
+                            self._controllers.start(made, manifest, take, timed=take_pod is not None)
                         else:
                             take(made, manifest)
                 except InputError as error:

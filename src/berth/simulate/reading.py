@@ -8,13 +8,16 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from berth.model.base import ApiObject, InputError, OwnerReference, Wire
+from berth.model.base import ApiObject, InputError, Metadata, OwnerReference, Wire
 from berth.model.documents import Document
+from berth.model.evictions import EVICTION, Event
+from berth.model.jobs import JobRetries
 from berth.model.yaml_values import TOO_DEEP
 from berth.simulate.fields import Stray, strays
 from berth.simulate.kinds import DIALECT_TYPES, FILE_TYPES, REQUIRED_VERSIONS, Readable
 from berth.simulate.remarks import Remarks
 from berth.simulate.workloads.base import Workload
+from berth.simulate.workloads.builtin import Job
 
 _MAX_LIST_DEPTH = 10
 _NO_ITEMS = msgspec.Raw(b"null")
@@ -81,11 +84,17 @@ class Reader:
         version = header.api_version or outer.api_version
         is_list = name in _LISTS or (name.endswith("List") and memoryview(header.items)[0] == ord("["))
         known = FILE_TYPES.get((version, name))
+        if known and known.type is Event and EVICTION not in document.decode(Event).metadata.annotations:
+            known = None
         for repeat in document.repeats:
             if is_list or known or repeat.joins_objects:
                 self._remarks.add("", "", f"{repeat}; the last one counts")
         if known:
-            yield self._found(document, known, version, name)
+            yield (found := self._found(document, known, version, name))
+            if isinstance(found.object, Job):
+                own = found.object.metadata
+                metadata = Metadata(name=own.name, namespace=own.namespace, uid=own.uid)
+                yield Found(document.place, replace(document.decode(JobRetries), metadata=metadata), [], None)
         elif is_list:
             if depth == _MAX_LIST_DEPTH:
                 raise InputError(f"{document.place}: lists are nested deeper than the limit of {depth}")

@@ -67,7 +67,7 @@ class PodSet:
     on_each_node: bool = False
 
 
-class Foreign(ApiObject, kw_only=True):
+class Untyped(ApiObject, kw_only=True):
     """An object of another scheduler's format, for whichever dialect reads it."""
 
     api_version: str

@@ -13,7 +13,7 @@ from berth.model import api
 from berth.model.base import Metadata
 from berth.model.resources import PODS, pod_requests, shown
 from berth.simulate.validation import check_pod_spec, with_resource_defaults
-from berth.simulate.workloads.base import Foreign, Part, PodSet, marked, with_spec
+from berth.simulate.workloads.base import Part, PodSet, Untyped, marked, with_spec
 
 VOLCANO, COSCHEDULING, YUNIKORN = "volcano", "scheduler-plugins-scheduler", "yunikorn"
 VOLCANO_GROUP, VOLCANO_TASK = "scheduling.k8s.io/group-name", "volcano.sh/task-spec"
@@ -29,10 +29,10 @@ class PodGroup:
     volcano: Mapping[str, object] = field(default_factory=dict)
     timeout: int | None = None
 
-    def made_for(self, scheduler: str) -> Foreign:
+    def made_for(self, scheduler: str) -> Untyped:
         is_volcano = scheduler == VOLCANO
         further = self.volcano if is_volcano else {"scheduleTimeoutSeconds": self.timeout}
-        return Foreign(
+        return Untyped(
             self.metadata,
             api_version="scheduling.volcano.sh/v1beta1"
             if is_volcano
