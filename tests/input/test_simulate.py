@@ -5,6 +5,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from tests.support import objects as o
 from tests.support.generate import Generator
 
@@ -143,3 +145,22 @@ def test_a_report_never_overwrites_an_input(simulate, tmp_path):
         result = simulate.command(*argv)
         assert (result.status, "is also an input" in result.err) == (2, True)
     assert (simulate.path.read_text(), config.read_text()) == before
+
+
+@pytest.mark.parametrize("rule", [{"maxUnavailable": 1}, {"minAvailable": 1}])
+def test_a_budget_follows_the_pods_that_start_in_a_replay(simulate, rule):
+    def urgent(name, when):
+        times = {"berth/arrives-after": when, "berth/runs-for": "1m"}
+        return o.pod(name, "4", priorityClassName="high", annotations=times)
+
+    budget = o.manifest(
+        "policy/v1", "PodDisruptionBudget", "b", spec={"selector": {"matchLabels": {"app": "web"}}, **rule}
+    )
+    web = o.workload("ReplicaSet", "web", o.pod("", "4")["spec"], replicas=2)
+    # Preemption takes this pod only if the budget spares the others, whose priority is lower.
+    other = o.pod("other", "4", nodeName="c", priority=1)
+    cluster = [o.priority_class("high", 9), *map(o.node, "abc"), budget, web, other]
+    apart = simulate(*cluster, urgent("first", "1m"), urgent("second", "5m"))
+    assert apart.pods["other"]["status"] == "running"
+    together = simulate(*cluster, urgent("first", "60s"), urgent("second", "90s"))
+    assert together.pods["other"]["status"] == "preempted"

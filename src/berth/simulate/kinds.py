@@ -40,7 +40,8 @@ TRAINING_RUNTIMES = (
         needs_extra_rights=True,
     ),
 )
-_FOR_EXPLANATIONS = (EVICTION_EVENTS, JOB_RETRIES)
+#: These change no decision, so a recording does without them.
+EXPLANATION_KINDS = (EVICTION_EVENTS, JOB_RETRIES)
 #: What may be read of a live cluster. Nodes and pods are the only kinds that it must let Berth list.
 CLUSTER_KINDS = tuple(
     each if each in (NODES, PODS) else dataclasses.replace(each, needs_extra_rights=True)
@@ -50,7 +51,6 @@ CLUSTER_KINDS = tuple(
         FINISHED_MEMBERS,
         *_FOR_NEW_PODS,
         *TRAINING_RUNTIMES,
-        *_FOR_EXPLANATIONS,
     )
 )
 _BUILT_IN_WORKLOADS: tuple[type[Workload], ...] = (
