@@ -83,7 +83,8 @@ def setup_for(recording: Recording, setup: Setup, args: argparse.Namespace) -> S
     if not (args.config or args.scheduler_name):
         settings = load_settings(None, list(dict.fromkeys([*recording.schedulers, DEFAULT_SCHEDULER])))
         setup = replace(setup, settings=with_policy(settings, setup.settings.policy))
-    return replace(setup, now=recording.began, queues=setup.queues or recording.queues)
+    has_queues = setup.queues or setup.formats.queues_from
+    return replace(setup, now=recording.began, queues=setup.queues if has_queues else recording.queues)
 
 
 def playbacks(

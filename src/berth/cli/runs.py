@@ -53,6 +53,9 @@ class Runs:
             as_json = JsonOutput(self._replays.values(), stack) if self._args.output == "json" else None
             for name, replay in self._replays.items():
                 _run(replay, f" {printable(name)}" if len(self._replays) > 1 else "")
+            later = dict.fromkeys(caveat for each in self.own for caveat in _caveats(each))
+            for caveat in later:
+                note(caveat)
             runs, unknown = score(self._replays), self._unknown()
             if as_json:
                 self._print_json(as_json, runs, unknown)
@@ -63,7 +66,7 @@ class Runs:
             else:
                 print_replay(runs[0])
         if self._args.report:
-            self._write_report(runs, [*unknown, *[each[0].upper() + each[1:] for each in remarks]])
+            self._write_report(runs, [*unknown, *[each[0].upper() + each[1:] for each in (*remarks, *later)]])
 
     def _subject(self) -> str:
         if self._recording:
@@ -109,5 +112,8 @@ def _run(replay: Replay, name: str) -> None:
         with progress(f"Scheduling{name}", simulation.view.unbound) as advance:
             simulation.on_decision = lambda: advance(simulation.decisions)
             replay.run()
-    for warning in warnings(simulation.ledger) if simulation.ledger else ():
-        note(warning)
+
+
+def _caveats(replay: Replay) -> list[str]:
+    ledger = replay.simulation.ledger
+    return [*replay.caveats(), *(warnings(ledger) if ledger else ())]

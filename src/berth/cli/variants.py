@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from berth.cli import inputs, preset_flags
+from berth.cli import format_flags, inputs, preset_flags
 from berth.config.preset import PRESETS, with_policy
 from berth.config.schema import KIND
 from berth.framework.policy import Policy
@@ -44,12 +44,16 @@ def _by_file(path: Path, setup: Setup, args: argparse.Namespace) -> tuple[str, S
     kinds = [each.decode(dict[str, object]).get("kind") for each in read_file(path, _MAX_BYTES)]
     if kinds in ([None], ["ConfigMap"]):
         name = (
-            args.queues or args.queues_configmap or ("the cluster's queues" if setup.queues else "no queues")
+            args.queues
+            or args.queues_configmap
+            or ("the cluster's queues" if setup.queues or setup.formats.queues_from else "no queues")
         )
-        return str(name), replace(setup, queues=inputs.queues_at(path))
+        formats = replace(setup.formats, queues_from="")
+        return str(name), replace(setup, queues=inputs.queues_at(path), formats=formats)
     if kinds == [KIND]:
         settings = with_policy(inputs.settings_in(path, args.scheduler_name), setup.settings.policy)
-        return str(args.config or "default"), replace(setup, settings=settings)
+        formats = format_flags.formats(args, settings)
+        return str(args.config or "default"), replace(setup, settings=settings, formats=formats)
     raise InputError(f"{path}: expected one {KIND}, or a queue file")
 
 
@@ -65,6 +69,10 @@ def _settings(setup: Setup) -> Iterator[str]:
     yield f"the rules of Kubernetes {setup.features.release}"
     if setup.queues:
         yield f"{len(setup.queues.queues):,} configured queues"
+    if setup.formats.queues_from:
+        yield f"queues from {setup.formats.queues_from}"
+    if setup.formats.infer_gangs:
+        yield "inferring gangs"
     if setup.reserve_after is not None:
         yield f"reserving after {duration(setup.reserve_after)}"
     yield f"seed {setup.seed}"

@@ -69,6 +69,7 @@ class Playback(Replay):
         self._as_recorded = {aliases[pod.key]: False for pod in first if not self._schedules(pod)}
         self._drained = _cordoned(manifests.of(api.Node)) - _cordoned(recording.snapshot.objects)
         self._gone: list[str] = []
+        self._caveats: dict[str, str] = {}
         self._statuses: Counter[Status] = Counter()
         self._lost_a_pod = False
         super().__init__(manifests, setup, until=recording.seconds)
@@ -86,6 +87,11 @@ class Playback(Replay):
 
     def statuses(self) -> Counter[Status]:
         return self._statuses + super().statuses()
+
+    def caveats(self) -> list[str]:
+        """Each cause once, with the first pods that had it."""
+        self._take_caveats()
+        return list(self._caveats.values())
 
     def leaves_pods_pending(self) -> bool:
         return self._lost_a_pod or super().leaves_pods_pending()
@@ -110,6 +116,12 @@ class Playback(Replay):
 
     def _conclude(self) -> None:
         self.horizon = self._until
+
+    def _take_caveats(self) -> None:
+        """A pod's go with it, so they are taken as it comes."""
+        for caveat in self.simulation.take_caveats():
+            if len(self._caveats) < _MAX_FAULTS:
+                self._caveats.setdefault(caveat.partition(": ")[2], caveat)
 
     def _forget_gone(self) -> bool:
         gone, self._gone = self._gone, []
@@ -162,6 +174,7 @@ class Playback(Replay):
         while self._next and (due := round(self._next.time - self.began, 3)) <= self._elapsed:
             self._play(self._next)
             self._next = next(self._lines, None)
+        self._take_caveats()
         if self._next:
             self._at(due, ARRIVAL, self._feed)
 
@@ -228,7 +241,9 @@ class Playback(Replay):
         elif isinstance(line, lines.Evicted):
             self._as_recorded[uid] = line.reason == PREEMPTION and bool(self.tally.open[uid].node)
         elif isinstance(line, lines.Bound):
-            if not self.tally.open[uid].node:
+            if line.node and not self.tally.open[uid].node:
+                pod, now = self.simulation.outcomes[uid].pod, self._time_of(self._elapsed)
+                self.simulation.apply(Updated(on_node(pod, line.node, now)))
                 self.simulation.bind(uid, line.node)
         elif self._as_recorded[uid]:
             self.simulation.end(uid, "preempted", "preempted in the recording")

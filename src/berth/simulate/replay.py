@@ -85,6 +85,10 @@ class Replay:
         """How many pods have each."""
         return Counter(each.status for each in self.simulation.outcomes.values())
 
+    def caveats(self) -> list[str]:
+        """Once it has run: the marks and objects of other formats that had no effect."""
+        return self.simulation.take_caveats()
+
     def leaves_pods_pending(self) -> bool:
         return any(map(self._wants_a_node, self.simulation.outcomes.values()))
 
