@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from berth.dialects import coscheduling
 from berth.dialects.coscheduling import LABEL, PodGroup, PodGroupSpec
-from berth.dialects.membership import gang_of
 from berth.dialects.volcano import objects as volcano
 from berth.engine.inspect import GangView, Rehearsal
 from berth.explain.case import Cause, Suggestion
@@ -28,7 +27,7 @@ def reassignment(simulation: Simulation, pod: api.Pod, scheduler: str) -> Iterat
     """For a pod of no known scheduler, and for its gang's members that name the same one."""
 
     def kin(each: api.Pod) -> tuple[str, str]:
-        return gang_of(each) or each.key, each.spec.scheduler_name
+        return simulation.outcomes[each.key].gang or each.key, each.spec.scheduler_name
 
     pods = [each.pod for each in simulation.outcomes.values() if each.status == "waiting"]
     rename = [Operation(("spec", "schedulerName"), scheduler)]

@@ -106,6 +106,15 @@ class QueueSpec(Wire):
     dequeue_strategy: str = ""
     extend_clusters: tuple[api.Present, ...] = ()
 
+    @property
+    def idle_fields(self) -> dict[str, object]:
+        """Those that Berth does not follow, with whether each is set."""
+        return {
+            "spec.affinity": self.affinity,
+            "spec.dequeueStrategy": self.dequeue_strategy == "fifo",
+            "spec.extendClusters": self.extend_clusters,
+        }
+
 
 class QueueStatus(Wire):
     state: str = ""

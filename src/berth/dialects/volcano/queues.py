@@ -70,12 +70,7 @@ class QueueTree:
         spec, state = queue.spec, queue.status.state
         if state not in ("", "Open"):
             refusal = f"Volcano's queue {name} is {state}"
-        idle = {
-            "affinity": spec.affinity,
-            "dequeueStrategy": spec.dequeue_strategy == "fifo",
-            "extendClusters": spec.extend_clusters,
-        }
-        self._no_effect += [f"Queue {name}: spec.{field}" for field, is_set in idle.items() if is_set]
+        self._no_effect += [f"Queue {name}: {field}" for field, is_set in spec.idle_fields.items() if is_set]
         most = _merged(min, with_zeros(spec.capability or {}), left)
         own = _merged(max, amounts_of(spec.deserved or {}), _kept(queue))
         guaranteed = {resource: min(amount, most.get(resource, amount)) for resource, amount in own.items()}

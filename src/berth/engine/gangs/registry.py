@@ -5,7 +5,6 @@ from collections.abc import Container
 from berth.engine.actions import ShowGang
 from berth.engine.changes import MemberFinished
 from berth.engine.gangs.gang import Gang
-from berth.model.base import ApiObject
 from berth.model.gangs import GangDefinition, Membership
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
@@ -22,8 +21,7 @@ class GangRegistry:
         self._profiles = profiles
         self._dirty = cluster.gangs.dirty
 
-    def define(self, key: str, definition: GangDefinition | None) -> None:
-        assert definition
+    def define(self, key: str, definition: GangDefinition) -> None:
         gang = self._gang(key)
         if gang.definition is None or definition.metadata.uid != gang.definition.metadata.uid:
             gang.announced = None
@@ -34,12 +32,6 @@ class GangRegistry:
             if gang.spec:
                 self._ledger.specs[key] = gang.spec
             self._dirty[key] = None
-
-    def defined_by(self, kind: type[ApiObject]) -> list[str]:
-        raise NotImplementedError
-
-    def set_unreadable(self, kind: type[ApiObject], why: str) -> None:
-        raise NotImplementedError
 
     def observe(self, pod: Pod, membership: Membership | None = None) -> None:
         if self._gang_of.get(pod.uid, pod.shape.gang) != pod.shape.gang:
