@@ -12,7 +12,7 @@ from berth.model.documents import suggestion
 from berth.model.node import HOSTNAME
 from berth.model.storage import CSINode, PersistentVolume, PersistentVolumeClaim
 from berth.simulate.manifests import Manifest, Manifests
-from berth.simulate.replay import unscheduled
+from berth.simulate.simulation import unscheduled
 
 MAX_ADDED_NODES = 100_000
 #: Taints that begin so tell of a node's state, which a new one does not share.
