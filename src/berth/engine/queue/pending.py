@@ -7,6 +7,7 @@ from itertools import count
 from berth.engine.actions import ClearNomination, Report
 from berth.engine.placement.holds import own_holds
 from berth.engine.placement.rejection import Rejection
+from berth.engine.queue.class_keys import class_key
 from berth.engine.queue.queued_unit import QueuedUnit, SubQueue
 from berth.engine.queue.reclaims import ReclaimRetries
 from berth.engine.queue.reports import Reporter
@@ -251,7 +252,7 @@ class Pending:
         now: float,
     ) -> EquivalenceClass:
         alike = self.unschedulable.class_of.get(entry)
-        key = _class_key(entry, unit, rejection, holds_room, alike, self.stay_of(unit))
+        key = class_key(self._cluster, entry, unit, rejection, holds_room, alike, self.stay_of(unit))
         if alike and alike.key != key:
             self.stop_waiting(entry, now)
         alike = self.unschedulable.join(entry, key, nominated)
@@ -275,26 +276,3 @@ class Pending:
         # Each nominee sees its own node differently, so none speaks for the others.
         (self.unschedulable.add_hints if nominated else self.unschedulable.set_hints)(alike, rejection.hints)
         return alike
-
-
-def _class_key(
-    entry: QueuedUnit,
-    unit: Unit,
-    rejection: Rejection,
-    holds_room: bool,
-    alike: EquivalenceClass | None,
-    stay: Hashable,
-) -> Hashable:
-    kinship = entry.request.app.kinship if entry.request else None
-    if not unit.gang:
-        return (
-            entry
-            if entry.holds_turn or entry.keeps_quota
-            else (rejection.likeness or entry.pod.shape, holds_room, kinship, stay)
-        )
-    if holds_room or entry.keeps_quota or unit.divisible:
-        return unit.gang
-    if rejection.reason is None:
-        # It stays among the gangs that are like it, which would otherwise all be tried after it.
-        return alike.key if alike else unit.gang
-    return rejection.likeness, kinship, stay
