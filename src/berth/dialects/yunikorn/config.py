@@ -16,7 +16,7 @@ from berth.dialects.yunikorn.tree import Tree
 from berth.dialects.yunikorn.values import VCORE
 from berth.model.api import ConfigMap
 from berth.model.base import InputError, at
-from berth.model.documents import Document, convert_strictly, read_file, read_stream
+from berth.model.documents import Document, convert_strictly, holdings, read_file, read_stream
 from berth.model.queues import ROOT, NodeSort, QueueConfig, Rule, Source
 from berth.model.resources import CPU, MEMORY
 
@@ -31,9 +31,16 @@ _QUEUE_FOR_EACH_NAMESPACE = schema.Partition(
 def load_queues(path: Path) -> QueueConfig:
     """The file may also be the manifest of a ConfigMap."""
     documents = read_file(path, MAX_BYTES, as_text=True)
-    if len(documents) == 1 and documents[0].decode(dict[str, object]).get("kind") == "ConfigMap":
-        return queues_in(documents[0].decode(ConfigMap), str(path))
-    return _from_documents(documents, str(path))
+    kind = documents[0].decode(dict[str, object]).get("kind") if len(documents) == 1 else None
+    if kind is None:
+        return _from_documents(documents, str(path))
+    if kind != "ConfigMap":
+        raise InputError(f"{path}: is a {str(kind)[:100]}, and neither a queue file nor a ConfigMap with one")
+    found = documents[0].decode(ConfigMap)
+    key, inner = queue_documents(found, str(path))
+    if inner is None and (held := holdings(found.data)):
+        raise InputError(f"{path}: is a ConfigMap{held}, and has no key {key}")
+    return queues_in(found, str(path))
 
 
 def queue_documents(found: ConfigMap, place: str) -> tuple[str, list[Document] | None]:
