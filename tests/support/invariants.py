@@ -137,6 +137,7 @@ def _quota(core):
             assert account.leaving == used[account] - lasting[account]
             assert account.marked == +marked.get(account, Counter())
             assert not overdrawn_by_marks(account)
+            assert not account.meter or account.meter.rate == +placed[account]
             assert set(account.kept) <= set(ledger.kept.values())
     holders = core.pending.reservations.quota.holders
     waiting = {*core.pending.pods.values(), *core.pending.gangs.values()}
