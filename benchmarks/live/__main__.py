@@ -5,7 +5,7 @@ the last binding. What it did before that write shows in the figures from launch
 contestant is at rest first, and a pod's latency runs from the request that creates it until a watch shows
 its binding. CPU is the whole process's, and is counted until the last Scheduled Event is written.
 
-The floor decides nothing. It writes a binding and an Event a pod, bindings first.
+The floor decides nothing. It makes the writes that each pod needs, and leaves the Events until last.
 """
 
 import sys

@@ -2,12 +2,13 @@
 
 import argparse
 import json
+import statistics
 from pathlib import Path
 
 import uvloop
 
 from benchmarks.live import report
-from benchmarks.live.contestants import BASELINE, LIMITS
+from benchmarks.live.contestants import BASELINE, BERTH, CONTROL, LIMITS, takes_part
 from benchmarks.live.heat import measure
 from benchmarks.live.workloads import Workload
 from berth.sandbox.plane import ControlPlane
@@ -43,9 +44,25 @@ def parser(module, description, pods, contestants):
     flags.add_argument(
         "--baseline", metavar="PROGRAM", help="another `berth` to race, such as the last release"
     )
+    flags.add_argument("--rounds", type=count, default=1, help="take the medians of so many; default: 1")
     flags.add_argument("--timeout", type=count, default=600, help="seconds for a stage; default: %(default)s")
     flags.add_argument("--json", type=Path, metavar="FILE", help="where to write every figure")
     return flags
+
+
+def medians(rounds):
+    """Of each figure, with the rounds themselves. A contestant that did not finish one has no figures."""
+    unfinished = [each for each in rounds if "unfinished" in each]
+    if unfinished or len(rounds) == 1:
+        return (unfinished or rounds)[0]
+    figures = {"rounds": rounds}
+    for key, first in rounds[0].items():
+        values = [each[key] for each in rounds]
+        if isinstance(first, bool):
+            figures[key] = all(values)
+        elif not isinstance(first, list):
+            figures[key] = None if None in values else statistics.median(values)
+    return figures
 
 
 class Run:
@@ -59,12 +76,18 @@ class Run:
     def race(self, name, plane: ControlPlane, workload: Workload, columns):
         """Gives what the control plane has stored to each contestant in turn."""
         plane.save()
-        results, options = {}, self.options
-        for contestant in options.contestants + [BASELINE] * bool(options.baseline):
-            plane.restore()
-            results[contestant] = uvloop.run(
-                measure(plane, workload, contestant, options.timeout, options.baseline)
-            )
+        options = self.options
+        others = [CONTROL] * (BERTH in options.contestants) + [BASELINE] * bool(options.baseline)
+        rounds = {each: [] for each in options.contestants + others if takes_part(each, workload)}
+        # Taking turns spreads the machine's noise over all.
+        for _ in range(options.rounds):
+            for contestant, figures in rounds.items():
+                plane.restore()
+                given = workload.control if contestant == CONTROL else workload
+                figures.append(
+                    uvloop.run(measure(plane, given, contestant, options.timeout, options.baseline))
+                )
+        results = {contestant: medians(figures) for contestant, figures in rounds.items()}
         nodes = sum(each["kind"] == "Node" for each in workload.cluster)
         self.workloads[name] = {"about": workload.about, "nodes": nodes, "results": results}
         pods = len(workload.arrivals or workload.waiting)
@@ -76,7 +99,12 @@ class Run:
 
     def write(self):
         if self.options.json:
-            settings = {"nodes": self.options.nodes, "pods": self.options.pods, **LIMITS}
+            settings = {
+                "nodes": self.options.nodes,
+                "pods": self.options.pods,
+                "rounds": self.options.rounds,
+                **LIMITS,
+            }
             settings["baseline"] = self.options.baseline
             document = {"machine": self.machine, "settings": settings, "workloads": self.workloads}
             self.options.json.write_text(json.dumps(document, indent=1) + "\n")

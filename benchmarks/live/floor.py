@@ -1,16 +1,19 @@
-"""The floor: binds every pod to one node and writes its Event, deciding nothing. It takes a kubeconfig."""
+"""The floor: makes a scheduler's writes, deciding nothing. It binds every pod to one node.
+
+It takes a kubeconfig, and a file with the further writes that some pods need, by their names.
+"""
 
 import asyncio
 import itertools
 import re
 import sys
-from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
 import uvloop
 
 from benchmarks.live.client import PODS, UNBOUND, Client, Metadata
+from benchmarks.live.writes import UID, Extras, Write, event
 from tests.support.live import RefusedError
 
 NODE, WRITERS = "n0", 32
@@ -21,7 +24,7 @@ BINDING, EVENT = range(2)
 
 
 class Connection:
-    """Just enough HTTP to post. A full client would take a good part of a core from the server."""
+    """Just enough HTTP to write. A full client would take a good part of a core from the server."""
 
     async def open(self, client: Client):
         server = client.server
@@ -30,51 +33,47 @@ class Connection:
         )
         self._headers = (
             f"Host: {server.authority}\r\nAuthorization: {client.authorization}\r\nUser-Agent: floor\r\n"
-            "Content-Type: application/json\r\nAccept: application/vnd.kubernetes.protobuf\r\n"
+            "Accept: application/vnd.kubernetes.protobuf, application/json\r\n"
         )
         return self
 
-    async def post(self, path, manifest):
-        body = msgspec.json.encode(manifest)
-        head = f"POST {path} HTTP/1.1\r\n{self._headers}Content-Length: {len(body)}\r\n\r\n"
+    async def send(self, write: Write, pod: Metadata):
+        body = msgspec.json.encode(write.body).replace(UID.encode(), pod.uid.encode())
+        content = f"Content-Type: {write.media}\r\nContent-Length: {len(body)}\r\n"
+        head = f"{write.method} {write.path} HTTP/1.1\r\n{self._headers}{content}\r\n"
         self._requests.write(head.encode() + body)
         reply = await self._replies.readuntil(b"\r\n\r\n")
-        if not reply.startswith(b"HTTP/1.1 201"):
-            raise RefusedError(f"{path}: {reply.splitlines()[0].decode()}")
-        # Replies as short as these are never chunked.
-        await self._replies.readexactly(int(re.search(rb"Content-Length: (\d+)", reply)[1]))
+        if not reply.startswith(b"HTTP/1.1 20"):
+            raise RefusedError(f"{write.path}: {reply.splitlines()[0].decode()}")
+        if length := re.search(rb"Content-Length: (\d+)", reply):
+            await self._replies.readexactly(int(length[1]))
+            return
+        while size := int(await self._replies.readline(), 16):
+            await self._replies.readexactly(size + 2)
+        await self._replies.readline()
 
 
 def binding(pod: Metadata):
-    return {"metadata": {"name": pod.name, "uid": pod.uid}, "target": {"kind": "Node", "name": NODE}}
+    body = {"metadata": {"name": pod.name, "uid": pod.uid}, "target": {"kind": "Node", "name": NODE}}
+    return Write("POST", f"{PODS}/{pod.name}/binding", body)
 
 
-def event(pod: Metadata):
-    regarding = {"apiVersion": "v1", "kind": "Pod", "namespace": "default", "name": pod.name, "uid": pod.uid}
-    return {
-        "metadata": {"name": f"{pod.name}.0"},
-        "eventTime": datetime.now(UTC).isoformat(timespec="microseconds"),
-        "reportingController": "floor",
-        "reportingInstance": "floor",
-        "type": "Normal",
-        "reason": "Scheduled",
-        "action": "Binding",
-        "regarding": regarding,
-        "note": f"Successfully assigned default/{pod.name} to {NODE}",
-    }
+def scheduled(pod: Metadata):
+    return event(pod.name, "Scheduled", f"Successfully assigned default/{pod.name} to {NODE}", pod.uid)
 
 
-async def main(kubeconfig: Path):
+async def main(kubeconfig: Path, further: Path):
     writes, order = asyncio.PriorityQueue(), itertools.count()
+    extras, none = msgspec.json.decode(further.read_bytes(), type=dict[str, Extras]), Extras()
 
     async def write(connection):
         while True:
             kind, _, pod = await writes.get()
+            own = extras.get(pod.name, none)
+            for each in [*own.before, binding(pod)] if kind == BINDING else [*own.after, scheduled(pod)]:
+                await connection.send(each, pod)
             if kind == BINDING:
-                await connection.post(f"{PODS}/{pod.name}/binding", binding(pod))
                 writes.put_nowait((EVENT, next(order), pod))
-            else:
-                await connection.post("/apis/events.k8s.io/v1/namespaces/default/events", event(pod))
 
     async with Client(kubeconfig) as client, asyncio.TaskGroup() as writers:
         for connection in await asyncio.gather(*[Connection().open(client) for _ in range(WRITERS)]):
@@ -90,4 +89,4 @@ async def main(kubeconfig: Path):
 
 
 if __name__ == "__main__":
-    uvloop.run(main(Path(sys.argv[1])))
+    uvloop.run(main(*map(Path, sys.argv[1:])))

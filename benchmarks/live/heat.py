@@ -40,7 +40,7 @@ class Heat:
         await self.prepare_servers()
         versions = {path: await self.client.version(path) for path in (PODS, CLAIMS)}
         self.launched = time.monotonic()
-        with contestants.start(contestant, self.plane, baseline) as self.child:
+        with contestants.start(contestant, self.plane, self.workload, baseline) as self.child:
             try:
                 self.spawn(self.follow_bindings(versions[PODS]))
                 if self.workload.arrivals:
@@ -70,10 +70,14 @@ class Heat:
     async def time_arrivals(self, tries_stuck_pods):
         await self.wait_for(names(self.workload.waiting), self.bound.keys(), "pods bound")
         if tries_stuck_pods:
-            await self.wait_for(names(self.workload.stuck), self.tried, "stuck pods tried")
+            await self.wait_for(
+                names([*self.workload.stuck, *self.workload.members]), self.tried, "stuck pods tried"
+            )
         prepared = time.monotonic()
         rested = await come_to_rest(self.child, *self.plane.servers.values(), over=1)
         self.began, lags = self.readings(), []
+        if group := self.workload.group:
+            self.spawn(self.create(group))
         for index, (pod, leaving) in enumerate(self.workload.arrivals):
             due = self.began["clock"] + index / ARRIVALS_A_SECOND
             await asyncio.sleep(due - time.monotonic())
@@ -81,10 +85,12 @@ class Heat:
             # No arrival waits for the one before, or a slow server would be given less to do.
             self.spawn(self.arrive(pod, leaving))
         figures = await self.finish(names(pod for pod, _ in self.workload.arrivals))
-        latencies = [1000 * (self.bound[name] - asked) for name, asked in self.created.items()]
+        until = await self.gang_bound() if group else math.inf
+        latencies = [1000 * (self.bound[name] - at) for name, at in self.created.items() if at <= until]
         ordered = sorted(latencies)
         return figures | {
             "seconds_to_prepare": prepared - self.launched,
+            "seconds_to_bind_the_gang": until - self.began["clock"] if group else None,
             "began_at_rest": rested,
             "worst_arrival_lag_ms": 1000 * max(lags),
             "p50_ms": percentile(ordered, 50),
@@ -97,7 +103,16 @@ class Heat:
         if leaving:
             await self.client.call("DELETE", f"{address(leaving)}?gracePeriodSeconds=0")
         self.created[pod["metadata"]["name"]] = time.monotonic()
-        await self.client.call("POST", PODS, pod)
+        await self.create(pod)
+
+    async def create(self, manifest):
+        await self.client.call("POST", collection(manifest), manifest)
+
+    async def gang_bound(self):
+        """The moment of its last binding."""
+        members = names(self.workload.members)
+        await self.wait_for(members, self.bound.keys(), "members bound")
+        return max(self.bound[name] for name in members)
 
     async def finish(self, pods):
         await self.wait_for(pods, self.bound.keys(), "pods bound")

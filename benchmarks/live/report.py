@@ -7,7 +7,7 @@ import subprocess
 import textwrap
 from pathlib import Path
 
-from benchmarks.live.contestants import BASELINE, BERTH, FLOOR, KUBE, LIMITS
+from benchmarks.live.contestants import BASELINE, BERTH, CONTROL, FLOOR, KUBE, LIMITS
 from berth import __version__
 from berth.sandbox.binaries import binary
 
@@ -56,7 +56,7 @@ def table(title, columns, results):
         cells = ["-" if figures[key] is None else f"{figures[key]:,.{n}f}" for key, (_, n) in columns.items()]
         lines.append(_line(contestant, cells) + _doubts(figures))
     finished = {contestant: each for contestant, each in results.items() if "unfinished" not in each}
-    for other in (KUBE, BASELINE):
+    for other in (KUBE, CONTROL, BASELINE):
         if {BERTH, other} <= finished.keys():
             cells = [_ratio(finished[BERTH][key], finished[other][key], ".2f") for key in columns]
             lines.append(_line(f"berth / {other}", cells))

@@ -1,12 +1,15 @@
 """What the contestants are given. Each workload is a function of the counts of nodes and pods."""
 
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from benchmarks import gpus as generated
+from benchmarks.live import writes
 from benchmarks.live.floor import STUCK
 from benchmarks.timing import fleet
 from tests.support import claims as c
 from tests.support import objects as o
+from tests.support import queues as q
 
 ARRIVALS_A_SECOND = 50
 
@@ -23,10 +26,20 @@ class Workload:
     arrivals: list[tuple[dict, dict | None]] = field(default_factory=list)
     #: How many more pods are stored than have a manifest here.
     copied: int = 0
+    #: By the name of a pod, what the floor writes for it beyond its binding and Event.
+    extras: dict[str, writes.Extras] = field(default_factory=dict)
+    #: For Berth alone.
+    flags: tuple[str, ...] = ()
+    queues: dict | None = None
+    #: A gang's stored members, and the PodGroup that they wait for, which comes with the first arrival.
+    members: list[dict] = field(default_factory=list)
+    group: dict | None = None
+    #: Berth runs this too, on the same stored objects, for comparison with itself.
+    control: "Workload | None" = None
 
     @property
     def stored(self):
-        return [*self.cluster, *self.stuck, *self.waiting]
+        return [*self.cluster, *self.stuck, *self.members, *self.waiting]
 
 
 def names(manifests):
@@ -81,11 +94,10 @@ def affinity(nodes, pods):
 def preempt(nodes, pods):
     nodes, pods = share(nodes, 5), share(min(nodes, pods), 5)
     victims = [pod(f"low{index}", "900m", nodeName=f"n{index % nodes}") for index in range(4 * nodes)]
-    return Workload(
-        "Each pod needs three victims. The floor evicts nobody, so it writes less.",
-        [o.priority_class("high", 1000), *machines(nodes), *victims],
-        [pod(f"p{index}", "3", priorityClassName="high") for index in range(pods)],
-    )
+    waiting = [pod(f"p{index}", "3", priorityClassName="high") for index in range(pods)]
+    extras = {f"p{i}": writes.preempting(each, victims[i::nodes][:3]) for i, each in enumerate(waiting)}
+    cluster = [o.priority_class("high", 1000), *machines(nodes), *victims]
+    return Workload("Each pod needs three victims.", cluster, waiting, extras=extras)
 
 
 def devices(nodes, pods):
@@ -93,11 +105,15 @@ def devices(nodes, pods):
     pods = min(share(pods, 3), 8 * nodes)
     slices = [c.resource_slice(f"n{index}", 8) for index in range(nodes)]
     claims = [c.device_claim(f"c{index}") for index in range(pods)]
+    waiting = [c.claiming(f"p{index}", f"c{index}", cpu="100m", memory="500Mi") for index in range(pods)]
     return Workload(
         "Each pod claims one of a node's eight GPUs. kube-scheduler is given the same ResourceClaims, and "
-        "allocates them with its own DynamicResources plugin. The floor writes no claim.",
+        "allocates them with its own DynamicResources plugin.",
         [c.device_class(), *machines(nodes), *slices, *claims],
-        [c.claiming(f"p{index}", f"c{index}", cpu="100m", memory="500Mi") for index in range(pods)],
+        waiting,
+        extras={
+            f"p{i}": writes.allocating(waiting[i], claims[i], f"n{i // 8}", f"d{i % 8}") for i in range(pods)
+        },
     )
 
 
@@ -109,7 +125,40 @@ def gangs(nodes, pods):
         "it places them one by one, which is less work.",
         [*machines(nodes), *[o.pod_group(group, size) for group in groups]],
         [member for group in groups for member in o.members(group, size, memory="500Mi")],
+        extras={f"{group}-0": writes.starting(o.pod_group(group, size)) for group in groups},
     )
+
+
+def gpus(nodes, pods):
+    objects, asked, _ = generated.generate(nodes, 1, shared=False)
+    # Few enough and small enough that each fits, wherever a contestant has put the others.
+    waiting = [each for each in objects[nodes:] if asked[each["metadata"]["name"]] < 8][: min(pods, nodes)]
+    about = "Nodes of three GPU models, and pods of 42 sizes. Berth runs with --preset gpu."
+    return Workload(about, objects[:nodes], waiting, flags=("--preset=gpu",))
+
+
+def queues(nodes, pods):
+    leaves = [q.queue(f"q{index}", guaranteed=1, most=100) for index in range(25)]
+    tree = q.tree(*[q.queue(f"t{index}", *leaves, most=1000) for index in range(40)])
+    waiting = [q.pod(f"p{i}", f"t{i % 40}.q{i // 40 % 25}", "100m", memory="500Mi") for i in range(pods)]
+    control = Workload(
+        "Alike pods in 1,000 queues. The control is Berth with no queues.", machines(nodes), waiting
+    )
+    return replace(control, queues=tree, control=control)
+
+
+def upheaval(nodes, pods):
+    size, whole_node = share(min(nodes, 5 * pods // 3), 5), {"extra": {o.GPU: "8"}}
+    trainers = [o.node(f"gpu{index}", **whole_node) for index in range(size)]
+    victims = [pod(f"low{index}", nodeName=f"gpu{index}", **whole_node) for index in range(size)]
+    control = Workload(
+        f"{ARRIVALS_A_SECOND} alike pods arrive a second while a gang of {size:,} preempts as many pods. Only "
+        "those that arrive before the gang is bound are timed. In the control the gang stays waiting.",
+        [o.priority_class("high", 1000), *machines(max(nodes - size, 1)), *trainers, *victims],
+        arrivals=[(pod(f"p{index}"), None) for index in range(share(pods, 3))],
+        members=o.members("gang", size, priorityClassName="high", **whole_node),
+    )
+    return replace(control, group=o.pod_group("gang", size), control=control)
 
 
 def steady(nodes, pods):
@@ -156,7 +205,5 @@ def backlog(nodes, pods):
     )
 
 
-WORKLOADS = {
-    each.__name__: each
-    for each in (basic, unique, services, affinity, preempt, devices, gangs, steady, churn, backlog)
-}
+_BURSTS = (basic, unique, services, affinity, preempt, devices, gangs, gpus, queues)
+WORKLOADS = {each.__name__: each for each in (*_BURSTS, steady, churn, backlog, upheaval)}
