@@ -83,6 +83,7 @@ BAD = {
         '{cpu: "1"}}', "{cpu: 1 core}}"
     ),
     "'memroy' is not a resource; did you mean 'memory'": CLEAN.replace('{cpu: "1"}}', "{memroy: 1}}"),
+    "does not fit in 64 bits": json.dumps(o.pod("p", activeDeadlineSeconds=10**30)),
     "must not be negative": CLEAN.replace('"9"', "-1"),
     "input.yaml:16: Node node: is defined differently at ": CLEAN + "---\n" + CLEAN.replace('"9"', '"8"'),
     "it has no kind": "replicas: 3\n",

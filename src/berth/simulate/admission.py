@@ -57,7 +57,12 @@ class Admission:
         """`path` locates the spec in its manifest."""
         # A pod that has a priority has been through a real API server, and the defaults there are settled.
         namespace = metadata.namespace if spec.priority is None else ""
-        key = msgspec.msgpack.encode((namespace, replace(spec, node_name=spec.node_name and "any")))
+        try:
+            key = msgspec.msgpack.encode(
+                (namespace, replace(spec, node_name="any") if spec.node_name else spec)
+            )
+        except OverflowError:
+            raise InputError(f"{path}: has a number that does not fit in 64 bits") from None
         if (known := self._admitted.get(key)) is None:
             check_pod_spec(spec, path)
             admitted = with_resource_defaults(spec, self._container_defaults.get(namespace, api.Resources()))

@@ -1,5 +1,6 @@
 """Puts manifests into a simulation, through admission and the controllers."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
@@ -66,9 +67,13 @@ class Loader:
                 except InputError as error:
                     self._refuse(manifest, error)
 
-        load_all(each for each in self._manifests.all if not _loading_order(each))
+        rounds: dict[int, list[Manifest]] = defaultdict(list)
+        for manifest in self._manifests.all:
+            rounds[_loading_order(manifest)].append(manifest)
+        load_all(rounds.pop(0, ()))
         self._simulation.complete(self._manifests.unreadable)
-        load_all(sorted(filter(_loading_order, self._manifests.all), key=_loading_order))
+        for order in sorted(rounds):
+            load_all(rounds[order])
 
     def add(self, manifest: Manifest) -> None:
         """For a cluster's object, other than a pod, that comes after the start."""
