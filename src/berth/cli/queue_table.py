@@ -26,6 +26,8 @@ def queues_as_objects(states: Iterable[QueueState]) -> list[dict[str, object]]:
             "maxApplications": each.bounds.max_applications or None,
             "waitingPods": each.waiting_pods,
             "draining": each.draining,
+            "paused": each.paused,
+            "overMax": numbers(each.over_max.items()),
             "weight": each.weight,
             **_share_as_object(each.share),
             "users": [
@@ -58,7 +60,10 @@ def print_queues(states: Sequence[QueueState]) -> None:
             each.bounds.max_applications,
         )
         head = [
-            _indented(each) + " (draining)" * each.draining,
+            _indented(each)
+            + " (draining)" * each.draining
+            + " (paused)" * each.paused
+            + " (over max)" * bool(each.over_max),
             f"{each.running_applications:,}" + (f"/{allowed:,}" if allowed else ""),
             f"{each.waiting_pods:,}",
         ]

@@ -25,6 +25,11 @@ from berth.state.nodes import NodeInfo
 
 def cause(case: Case, queued: QuotaView, ask: Charges, whole_gang: bool) -> Cause | None:
     """None if its queue allows what is asked."""
+    if queued.refusal and queued.app.queue.paused and not queued.app.refusal:
+        detail = (
+            f"it admits nothing new until the property berth.state of {queued.app.queue.paused} is removed"
+        )
+        return Cause("Quota", f"Queue {queued.app.queue.paused} is paused", detail)
     if queued.refusal:
         return Cause("NoQueue", "No queue accepts it", queued.refusal, list(_queue_choices(case, queued)))
     assert case.simulation.ledger

@@ -1,6 +1,10 @@
-"""Keeps the history of past use in a ConfigMap. Whatever goes wrong with that, scheduling goes on."""
+"""Keeps the history of past use, and the last good queue file, in a ConfigMap.
+
+Whatever goes wrong with that, scheduling goes on.
+"""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 
 import msgspec
@@ -9,7 +13,7 @@ from berth.live import logs
 from berth.live.client.requests import ApiError, Client
 from berth.model.api import ConfigMap
 from berth.model.base import InputError
-from berth.quota import stored_history
+from berth.quota import stored_history, stored_queues
 from berth.quota.history import History
 from berth.quota.stored_history import KEY, NewerFormatError, StoredHistory
 
@@ -34,6 +38,25 @@ class HistoryStore:
         self._now = now
         self._is_restored = self._is_cut = False
         self._lock = asyncio.Lock()
+        #: The last good queue file as it should be stored, and whether that is news.
+        self._queues = ""
+        self._has_new_queues = asyncio.Event()
+
+    def keep_queues(self, source: str, file: str) -> None:
+        try:
+            self._queues = stored_queues.encode(source, file)
+        except InputError as error:
+            logs.warning("Cannot store the queues as the last good ones", err=str(error))
+        self._has_new_queues.set()
+
+    async def fetch(self) -> ConfigMap:
+        """An empty one if it does not exist."""
+        try:
+            return msgspec.json.decode(await self._client.request("GET", self._path), type=ConfigMap)
+        except ApiError as error:
+            if error.code != 404:
+                raise
+            return ConfigMap()
 
     async def restore(self) -> None:
         """For a new leader, before its first decision."""
@@ -44,7 +67,10 @@ class HistoryStore:
         await self.tried.wait()
         pause = _FIRST_SECONDS
         while True:
-            await asyncio.sleep(pause)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(pause):
+                    await self._has_new_queues.wait()
+            self._has_new_queues.clear()
             await self.save()
             pause = min(2 * pause, _SAVE_SECONDS)
 
@@ -56,9 +82,14 @@ class HistoryStore:
         """What has not been read is never overwritten."""
         try:
             async with asyncio.timeout(within), self._lock:
-                version = await self._read()
+                found = await self.fetch()
+                if writes and self._lacks_queues(found):
+                    found = await self._apply(
+                        "berth-queues", found, "binaryData", {stored_queues.KEY: self._queues}
+                    )
+                self._take_in(found)
                 if writes:
-                    await self._write(version)
+                    await self._write(found)
         except (ApiError, NewerFormatError, TimeoutError, msgspec.DecodeError) as error:
             why = str(error) or f"no answer within {within:g}s"
             if why != self.trouble:
@@ -72,21 +103,24 @@ class HistoryStore:
                 logs.info(0, "The history of past use is being saved again", configMap=self._key)
             self.trouble = ""
 
-    async def _read(self) -> str:
-        """Returns the ConfigMap's resourceVersion, if it exists. The first time, adds it to the history."""
+    def _lacks_queues(self, found: ConfigMap) -> bool:
+        stored = found.binary_data.get(stored_queues.KEY, "")
+        if not self._queues or stored == self._queues:
+            return False
         try:
-            found = msgspec.json.decode(await self._client.request("GET", self._path), type=ConfigMap)
-        except ApiError as error:
-            if error.code != 404:
-                raise
-            found = ConfigMap()
+            stored_queues.decode(stored)
+        except InputError as error:
+            return not isinstance(error, NewerFormatError)
+        return True
+
+    def _take_in(self, found: ConfigMap) -> None:
+        """The first time, adds it to the history."""
         stored = self._decode(found)
         if stored and not self._is_restored:
             self._history.restore(stored.meters, self._now())
             age = round(self._now() - stored.saved_at)
             logs.info(0, "Restored the history of past use", entries=len(stored.meters), ageSeconds=age)
         self._is_restored = True
-        return found.metadata.resource_version
 
     def _decode(self, found: ConfigMap) -> StoredHistory | None:
         if KEY not in found.data:
@@ -105,14 +139,21 @@ class HistoryStore:
             )
             return None
 
-    async def _write(self, version: str) -> None:
-        """By server-side apply, which leaves other keys alone and needs rights to this one name only."""
-        text, omitted = stored_history.encode(self._history, self._now())
-        metadata = {"name": self._name, "namespace": self._namespace} | (
-            {"resourceVersion": version} if version else {}
+    async def _apply(self, manager: str, found: ConfigMap, field: str, data: dict[str, str]) -> ConfigMap:
+        """Server-side apply leaves other managers' keys alone, and needs rights to this one name only."""
+        version = (
+            {"resourceVersion": found.metadata.resource_version} if found.metadata.resource_version else {}
         )
-        body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {KEY: text}}
-        await self._client.request("PATCH", f"{self._path}?fieldManager=berth&force=true", body, _APPLY_PATCH)
+        metadata = {"name": self._name, "namespace": self._namespace, **version}
+        body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, field: data}
+        path = f"{self._path}?fieldManager={manager}&force=true"
+        return msgspec.json.decode(
+            await self._client.request("PATCH", path, body, _APPLY_PATCH), type=ConfigMap
+        )
+
+    async def _write(self, found: ConfigMap) -> None:
+        text, omitted = stored_history.encode(self._history, self._now())
+        await self._apply("berth-history", found, "data", {KEY: text})
         if omitted and not self._is_cut:
             logs.warning(
                 "The history of past use has outgrown its ConfigMap; the largest entries are kept",

@@ -92,6 +92,10 @@ class Policy(Value):
     reclaims_any_priority: bool = False
     #: A gang that straddles its guarantee may be evicted whole. None leaves that to the scheduler.
     straddling: bool | None = None
+    #: Neither it nor any queue below it admits new work.
+    paused: bool = False
+    #: Seconds for which it may be over its max before pods are evicted for that. 0 for ever.
+    over_max_delay: float = 0
     #: Among its siblings. None counts as 1.
     weight: float | None = None
     #: In seconds, of the past use by which its children or users are ordered. 0 orders them by present use.
@@ -151,12 +155,22 @@ class QueueConfig:
     queues: dict[str, QueueSpec]
     rules: tuple[Rule, ...] = ()
     preemption: bool = True
+    #: Pods may be evicted because their queue is over its max.
+    quota_preemption: bool = False
     #: None leaves scoring to the profiles.
     node_sort: NodeSort | None = None
     #: Where the format has another name for a resource.
     aliases: dict[str, str] = field(default_factory=dict)
     #: Settings that change nothing, each with the reason.
     no_effect: tuple[str, ...] = ()
+    #: A queue file that gives the same, as JSON. Empty if it came from none.
+    file: str = field(default="", compare=False)
+
+    @property
+    def orders_by_past_use(self) -> bool:
+        return any(
+            spec.policy.halflife or spec.template.leaf_policy.halflife for spec in self.queues.values()
+        )
 
     @property
     def model_keys(self) -> set[str]:

@@ -100,6 +100,8 @@ class Queue(Account):
         self.occupants: dict[tuple[int, Charges, bool], int] = {}
         #: It is no longer configured, and goes with its last application.
         self.draining = False
+        #: The path of the highest queue in its lineage that is paused, if any is.
+        self.paused: str = (parent.paused if parent else "") or (path if spec.policy.paused else "")
         #: Its children or users are ordered by their past use, with this half-life.
         self.halflife = spec.policy.halflife
         #: Its children share what is beyond their guarantees by weight, and not in proportion to those.

@@ -33,6 +33,8 @@ class Request(Generic[T]):
     #: What the needed ones could cost. Those within the guarantee are first.
     options: Sequence[Option] = ()
     asker: Asker | None = None
+    #: That is its refusal.
+    is_paused: bool = False
     #: A limit that it would pass, if it would pass one whichever the option.
     over: Excess | None = None
     #: Further ones that go one by one, and for which no node was sought since quota forbade them.
@@ -95,6 +97,9 @@ class Admission:
         said = (app.pods.get(each.pod.uid) for each in members)
         refusal = next((each.fault for each in said if each and each.fault), app.refusal)
         request = Request(owner, app, members, [], replaced, at_least, refusal)
+        if app.queue.paused and not (refusal or self._is_under_way(request)):
+            request.is_paused = True
+            request.refusal = f"queue {app.queue.paused} is paused, and admits nothing new"
         if self._ledger.kept:
             request.asker = asker_of(self._ledger, app, request.pods)
         for order in self._orders(app, members, need, required):
@@ -111,7 +116,7 @@ class Admission:
 
     def admitted(self, request: Request[T], one_by_one: bool) -> list[T]:
         """The needed members, and the further ones that quota allows: each alone, or all with them."""
-        if request.is_held:
+        if request.is_held or request.app.queue.paused:
             return request.needed
         if one_by_one:
             request.untried = {each for each in request.further if not self.allows(each.pod)}
@@ -130,6 +135,16 @@ class Admission:
         holds, first = self._cluster.holds, request.options[0]
         if first.ask != first.total or any(each.pod.uid in holds for each in request.needed):
             request.options = request.current_options(self._ledger)
+
+    def _is_under_way(self, request: Request[T]) -> bool:
+        """It has evicted for its room, takes over from placeholders, or makes a running gang whole again."""
+        cluster, gang = self._cluster, request.owner.pod.shape.gang
+        if request.replaced or any(map(cluster.nominated_node, request.pods)):
+            return True
+        gangs, evicting = cluster.gangs, cluster.evicting
+        return (
+            bool(gang and gangs.standing(gang, evicting)) and min(gangs.surplus(gang, evicting).values()) < 0
+        )
 
     def _orders(
         self, app: Application, members: list[T], need: int, required: Container[Pod]

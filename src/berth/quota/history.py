@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
 
 from berth.model.queues import parent_path
 from berth.quota.accounts import Account
@@ -83,6 +84,7 @@ class History:
 
     def restore(self, stored: dict[Name, Meter], now: float) -> None:
         """Adds what earlier processes counted. Those that they did not know are new."""
+        stored = {name: deepcopy(meter) for name, meter in stored.items()}
         families: dict[tuple[str, bool], list[Meter]] = {}
         for name, past in stored.items():
             # Another machine's clock may be ahead.

@@ -54,6 +54,8 @@ class Ledger:
         self.dirty_claims: set[str] = set()
         #: By the key of a gang or the UID of a lone pod.
         self.kept: dict[str, Kept] = {}
+        #: Rises when the bounds of some queue change.
+        self.limits_version = 0
         self.confinement: Confinement | None = None
         self._exempt_namespaces = frozenset(exempt_namespaces)
         self._open: dict[Hashable, Application] = {}
@@ -175,6 +177,7 @@ class Ledger:
     def configure(self, config: QueueConfig) -> None:
         """Running applications stay in their queues, which drain if they are no longer configured."""
         self.history.close_all()
+        self.limits_version += 1
         self.tree, self.unconfigured = Tree(config, self.history), ""
         self._placements.clear()
         stayed = []
@@ -296,7 +299,8 @@ class Ledger:
         self.moved[app] = None
 
     def _apply_terms(self, queue: Queue) -> None:
-        for each in queue.subtree() if self.tree.apply_terms(queue, self.terms) else ():
+        self.limits_version += (changed := self.tree.apply_terms(queue, self.terms))
+        for each in queue.subtree() if changed else ():
             for app in chain.from_iterable(each.namespaces.values()):
                 app.note_limits()
                 self.moved[app] = None

@@ -13,7 +13,7 @@ from berth.quota.guarantees import fits_guarantee
 from berth.quota.ledger import Ledger
 from berth.quota.limits import excess
 from berth.quota.options import Option, asker_of, confined
-from berth.quota.plugins import Plugins
+from berth.quota.over_max import OverMax
 from berth.quota.queued import T
 from berth.quota.reclaim_policy import ReclaimPolicy
 from berth.state.assignments import Assignment
@@ -77,9 +77,8 @@ def ripe_at(request: Request[T]) -> float:
 class Reclaimer:
     def __init__(self, cluster: Cluster, ledger: Ledger, straddling: bool = False) -> None:
         """`straddling` is for the queues that do not say."""
-        if ledger.tariff.cluster is not cluster:
-            ledger.attach(Plugins(cluster))
         self.donors = Donors(ledger, self._may_straddle)
+        self.over_max = OverMax(ledger)
         self._cluster = cluster
         self._ledger = ledger
         self._straddling = straddling
@@ -96,11 +95,6 @@ class Reclaimer:
         if plan and rules and rules.entitled and now < ripe_at(request):
             plan, _ = find(reclaims=False)
         return plan, said
-
-    def policy(self, request: Request[T], priority: int, reclaims: bool) -> ReclaimPolicy:
-        return ReclaimPolicy(
-            self._ledger, request.app, priority, request.options[0].total, request.over, reclaims
-        )
 
     def may_evict(self, request: Request[T]) -> bool:
         helps = request.over is None or request.over.yields_to_evictions or len(request.options) > 1
@@ -145,8 +139,8 @@ class Reclaimer:
     def _policies(
         self, request: Request[T], priority: int, reclaims: bool
     ) -> Iterator[tuple[Option, ReclaimPolicy]]:
-        """Gangs that straddle a guarantee are the last choice, on whichever model."""
-        app, owed = request.app, []
+        """Queues over their max are the first choice, and gangs that straddle a guarantee the last."""
+        app, owed, over_max = request.app, [], self.over_max.current()
         for option in request.options:
             # The trial has released what was held for the unit, and taken its placeholders away.
             over = (
@@ -154,7 +148,12 @@ class Reclaimer:
             )
             if over is None or over.yields_to_evictions:
                 policy = partial(ReclaimPolicy, self._ledger, app, priority, option.total, over, reclaims)
-                yield option, (rules := policy())
+                rules = policy()
+                if over_max and rules.entitled:
+                    first = policy()
+                    first.over_max, first.only_over_max, rules.over_max = over_max, True, over_max
+                    yield option, first
+                yield option, rules
                 owed += [(option, policy)] if rules.entitled and self._cluster.gangs.placed else []
         for option, policy in owed:
             rules = policy(self._may_straddle)

@@ -1,17 +1,18 @@
 """Whom a pod in a queue may evict: by its priority, or to take back its queue's guarantee."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
 from berth.model.pod import Pod
-from berth.quota.accounts import Application, Queue
+from berth.quota.accounts import Account, Application, Queue
 from berth.quota.amounts import Amount, Charges, Totals, amount_in, summed
 from berth.quota.guarantees import fits_guarantee, spares, surplus_of
 from berth.quota.ledger import Ledger
 from berth.quota.limits import Excess, excess
 from berth.quota.options import total_of
+from berth.quota.over_max import beyond_max
 from berth.quota.straddling import borrowers
 from berth.state.assignments import Assignment
 from berth.state.charges import Charge
@@ -65,6 +66,9 @@ class ReclaimPolicy:
         self.ledger = ledger
         self.app = app
         self.priority = priority
+        #: The limits that are passed already. With `only_over_max`, no pod goes that is not under one.
+        self.over_max: Container[Account] = ()
+        self.only_over_max = False
         self._over = over
         self._reclaims = reclaims
         self._may_straddle = may_straddle
@@ -132,9 +136,11 @@ class ReclaimPolicy:
         app = self.ledger.application_of.get(pod.uid)
         if app is None:
             lower = pod.shape.priority < self.priority
-            return lower and self._reaches_strangers and not self.ledger.is_exempt(pod)
+            return (
+                lower and self._reaches_strangers and not (self.only_over_max or self.ledger.is_exempt(pod))
+            )
         terms = self._terms_with(app.queue)
-        if pod.shape.priority >= terms.below:
+        if pod.shape.priority >= terms.below or (self.only_over_max and not self.is_first_choice(pod)):
             return False
         return self.is_leaving(pod) or self._spares(terms, self.ledger.bill_of(pod).amounts, pod.uid)
 
@@ -160,6 +166,12 @@ class ReclaimPolicy:
                     if queue.staying(name) - losses[queue, name] < guarantee:
                         return False
         return True
+
+    def is_first_choice(self, pod: Pod) -> bool:
+        """It is on its way out, or uses something of which its queue has more than its max."""
+        app = self.ledger.application_of.get(pod.uid) if self.over_max else None
+        over = (beyond_max(each) for each in (app.limited if app else ()) if each in self.over_max)
+        return self.is_leaving(pod) or any(self.amount(pod, name) for names in over for name in names)
 
     def is_leaving(self, pod: Pod) -> bool:
         app = self.ledger.application_of.get(pod.uid)

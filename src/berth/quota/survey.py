@@ -5,13 +5,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from berth.model.queues import Bounds, label_of
+from berth.model.words import listed
 from berth.quota.accounts import Account, Queue
-from berth.quota.amounts import as_number
+from berth.quota.amounts import as_number, shown
 from berth.quota.history import Name
 from berth.quota.ledger import Ledger
 from berth.quota.order import FairOrder
+from berth.quota.over_max import accounts_of, beyond_max
 from berth.quota.queued import Queued
 from berth.quota.shares import Shares, turn
+from berth.quota.tariff import asks_for_gpus
 from berth.state.charges import Charge
 
 
@@ -49,6 +52,9 @@ class QueueState:
     weight: float
     share: Share
     users: list[UserState]
+    paused: bool
+    #: By how much its pods use more than its max.
+    over_max: dict[str, float]
 
 
 def survey(ledger: Ledger, waiting: Iterable[Queued] = (), until: float | None = None) -> list[QueueState]:
@@ -100,6 +106,8 @@ class _Surveyor:
             weight,
             share,
             self._users(queue),
+            bool(queue.paused),
+            {name: as_number(amount) for name, amount in beyond_max(queue).items()},
         )
 
     def _users(self, leaf: Queue) -> list[UserState]:
@@ -136,13 +144,46 @@ class _Surveyor:
         return shares
 
 
-def warnings(ledger: Ledger) -> list[str]:
-    """What makes the configuration count otherwise than its author may expect."""
+def demand(ledger: Ledger, waiting: Iterable[Queued]) -> dict[str, tuple[float, float]]:
+    """By path: the GPUs that waiting pods ask for, and when the oldest of those pods was created."""
+    found: dict[str, tuple[float, float]] = {}
+    for entry in waiting:
+        pod, leaf = entry.pod, ledger.leaf_of(entry.pod)
+        asked = (
+            ledger.tariff.gpus((name, float(n)) for name, n in ledger.bill_of(pod).amounts)
+            if leaf and asks_for_gpus(pod)
+            else 0
+        )
+        for queue in leaf.lineage if leaf else ():
+            gpus, since = found.get(queue.path, (0, entry.queued_at))
+            found[queue.path] = gpus + asked, min(since, pod.created, entry.queued_at)
+    return found
+
+
+def warnings(ledger: Ledger, of_use: bool = True) -> list[str]:
+    """Where the configuration may not count as its author expects, and with `of_use` where it is passed."""
     keys = [
         f"the queues' key {key} matches no node: none has the label {'='.join(label_of(key))}"
         for key in ledger.tariff.models.unmatched()
     ]
-    return [*keys, *filter(None, [unsigned_warning(ledger)])]
+    return [*(over_max_warnings(ledger) if of_use else ()), *keys, *filter(None, [unsigned_warning(ledger)])]
+
+
+def over_max_warnings(ledger: Ledger, verb: str = "is") -> list[str]:
+    found = []
+    for account in accounts_of(ledger.tree.queues.values()):
+        most, allowed = dict(account.bounds.max), account.bounds.max_applications
+        overs = [
+            f"{shown(key, most[key] + over)} {key} of {shown(key, most[key])}"
+            for key, over in beyond_max(account).items()
+        ]
+        overs += (
+            [f"{len(account.running)} applications of {allowed}"]
+            if 0 < allowed < len(account.running)
+            else []
+        )
+        found += [f"{account.title} {verb} over its max, with {listed(overs)}"] if overs else []
+    return found
 
 
 def unsigned_warning(ledger: Ledger) -> str:

@@ -19,6 +19,7 @@ from berth.model.base import InputError, at
 from berth.model.documents import Document, convert_strictly, holdings, read_file, read_stream
 from berth.model.queues import ROOT, NodeSort, QueueConfig, Rule, Source
 from berth.model.resources import CPU, MEMORY
+from berth.quota import stored_queues
 
 MAX_BYTES = 16 << 20
 _POLICY_GROUP = "service.policyGroup"
@@ -69,6 +70,16 @@ def queues_in(found: ConfigMap, place: str) -> QueueConfig:
     )
 
 
+def last_good_queues(history: ConfigMap, source: str) -> QueueConfig:
+    """From the ConfigMap of the history. `source` is the key of the one that they must have come from."""
+    if (text := history.binary_data.get(stored_queues.KEY)) is None:
+        raise InputError("none has been stored")
+    if (stored := stored_queues.decode(text)).source != source:
+        raise InputError(f"the one that is stored came from ConfigMap {stored.source}")
+    documents = read_stream(stored_queues.KEY, io.BytesIO(stored.file.encode()), MAX_BYTES, as_text=True)
+    return _from_documents(documents, stored_queues.KEY)
+
+
 def _from_documents(documents: list[Document], name: str) -> QueueConfig:
     with at(name):
         if len(documents) != 1:
@@ -91,8 +102,14 @@ def _from_partition(partition: schema.Partition) -> QueueConfig:
         tree.no_effect += [f"placementrules[{index}]: {each}" for each in idle_tags(given)]
     with at("preemption"):
         preemption = values.flag(partition.preemption.enabled, default=True)
-        if values.flag(partition.preemption.quotapreemptionenabled):
-            tree.no_effect.append("quotapreemptionenabled (pods are not evicted because a limit was lowered)")
+        quota_preemption = values.flag(partition.preemption.quotapreemptionenabled)
+    delays = any(
+        e.policy.over_max_delay or e.template.leaf_policy.over_max_delay for e in tree.queues.values()
+    )
+    if quota_preemption and not delays:
+        tree.no_effect.append("quotapreemptionenabled (no queue has a quota.preemption.delay above 0)")
+    elif delays and not quota_preemption:
+        tree.no_effect.append("quota.preemption.delay (the partition's quotapreemptionenabled is not true)")
     if partition.usergroupresolver.type:
         tree.no_effect.append("usergroupresolver (groups come from the pod's annotation alone)")
     with at("nodesortpolicy"):
@@ -101,9 +118,11 @@ def _from_partition(partition: schema.Partition) -> QueueConfig:
         queues=tree.queues,
         rules=tuple(rules or [Rule(Source.POD)]),
         preemption=preemption,
+        quota_preemption=quota_preemption and delays,
         node_sort=node_sort,
         aliases={CPU: VCORE},
         no_effect=tuple(tree.no_effect),
+        file=msgspec.json.encode(schema.File((partition,))).decode(),
     )
 
 

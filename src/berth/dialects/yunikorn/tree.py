@@ -112,6 +112,8 @@ class Tree:
         lists = [each for r in (queue.resources, template.resources) for each in (r.guaranteed, r.max)]
         if any(CPU in map(resource_of, each) for each in (*lists, *[e.maxresources for e in queue.limits])):
             idle.append(f"{CPU} (write {VCORE})")
+        if any(each.maxapplications and not int(each.maxapplications) for each in (queue, template)):
+            idle.append("maxapplications: 0 (it means no limit; to admit nothing, set berth.state: paused)")
         if path == ROOT and spec.policy.weight:
             idle.append("berth.weight (the root has no siblings, and a weight is not inherited)")
         if spec.is_leaf and template != schema.ChildTemplate():

@@ -15,6 +15,7 @@ _SORT, _SORT_PRIORITY = "application.sort.policy", "application.sort.priority"
 _PRIORITY, _OFFSET = "priority.policy", "priority.offset"
 _PREEMPTION, _DELAY = "preemption.policy", "preemption.delay"
 _WEIGHT, _HALFLIFE, _STRADDLING = "berth.weight", "berth.fairshare.halflife", "berth.reclaim.straddling"
+_STATE, _OVER_MAX_DELAY = "berth.state", "quota.preemption.delay"
 _MIN_WEIGHT, _MAX_WEIGHT, _MAX_HALFLIFE_HOURS = 0.001, 1_000_000, 100_000
 _NUMBER = re.compile(r"\d{1,20}\.?\d{0,20}|\.\d{1,20}", re.ASCII)
 _MODEL_KEY = re.compile(r"[^@=\s]+@[\w./-]+=[\w.-]*", re.ASCII)
@@ -23,10 +24,10 @@ _CHOICES = {
     _SORT_PRIORITY: ("enabled", "disabled"),
     _PRIORITY: ("default", "fence"),
     _PREEMPTION: ("default", "fence", "disabled"),
+    _STATE: ("active", "paused"),
 }
 _NO_BACKOFF = "a pod is retried only when a change could help it"
 _IDLE_PROPERTIES = {
-    "quota.preemption.delay": "pods are not evicted because a limit was lowered",
     "application.unschedasks.backoff": _NO_BACKOFF,
     "application.unschedasks.backoff.delay": _NO_BACKOFF,
 }
@@ -90,6 +91,8 @@ def policy(properties: Mapping[str, str]) -> Policy:
         raise InputError(f"{_OFFSET}: {offset!r} is not a whole number of 32 bits")
     with at(_DELAY):
         delay = parse_duration(properties.get(_DELAY, "0"))
+    with at(_OVER_MAX_DELAY):
+        over_max_delay = max(parse_duration(properties.get(_OVER_MAX_DELAY) or "0"), 0)
     with at(_STRADDLING):
         straddling = flag(properties[_STRADDLING]) if properties.get(_STRADDLING) else None
     with at(_WEIGHT):
@@ -105,6 +108,8 @@ def policy(properties: Mapping[str, str]) -> Policy:
         never_victim=chosen[_PREEMPTION] == "disabled",
         reclaim_delay=delay if delay > 0 else Policy().reclaim_delay,
         straddling=straddling,
+        paused=chosen[_STATE] == "paused",
+        over_max_delay=over_max_delay,
         weight=weight,
         halflife=halflife,
     )
@@ -131,7 +136,7 @@ def heritable(properties: Mapping[str, str]) -> dict[str, str]:
 
 
 def idle_properties(properties: Mapping[str, str]) -> Iterator[str]:
-    known = [*_CHOICES, _OFFSET, _DELAY, _WEIGHT, _HALFLIFE, _STRADDLING]
+    known = [*_CHOICES, _OFFSET, _DELAY, _WEIGHT, _HALFLIFE, _STRADDLING, _OVER_MAX_DELAY]
     for key in properties:
         if key not in known:
             yield f"{key} ({_IDLE_PROPERTIES.get(key) or f'no such property{suggestion(key, known)}'})"

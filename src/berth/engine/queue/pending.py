@@ -44,6 +44,7 @@ class Pending:
         #: These file the parked ones by what wakes them: events, freed quota, others' usage and time.
         self.unschedulable = UnschedulableUnits(cluster)
         self.backlog: Backlog[QueuedUnit] = Backlog(ledger, shares)
+        self.over_max = reclaimer.over_max
         self.reclaims = ReclaimRetries(self.queue, reclaimer)
         self.reservations = Reservations(cluster, ledger, shares, self.backlog, timing, backfill)
         self.reporter = Reporter(cluster, ledger, self.reservations.quota_outlook)
@@ -186,6 +187,7 @@ class Pending:
     def usage_changed(self, app: Application) -> None:
         self.queue.quota_order.usage_changed(app)
         self.backlog.usage_changed(app)
+        self.over_max.usage_changed(app.limited)
         self.reservations.quota.usage_changed(app)
 
     def try_again(self, entry: QueuedUnit, now: float) -> None:

@@ -1,10 +1,11 @@
 """Tells pods why they wait."""
 
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
 
 from berth.engine.actions import Report
 from berth.engine.queue.queued_unit import QueuedUnit
-from berth.engine.reasons import HeldByQuota, NoQueue, Outlook, WaitReason
+from berth.engine.reasons import WAITING_FOR_QUOTA, HeldByQuota, NoQueue, Outlook, WaitReason
 from berth.quota.ledger import Ledger
 from berth.quota.limits import obstacles
 from berth.quota.marks import Filing
@@ -12,6 +13,13 @@ from berth.state.cluster import Cluster
 
 # A shortfall changes with every pod that starts or ends, and is not worth a write each time.
 _RESTATE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Paused(NoQueue):
+    @property
+    def condition(self) -> str:
+        return WAITING_FOR_QUOTA
 
 
 class Reporter:
@@ -46,7 +54,11 @@ class Reporter:
         rejection, refusal = filing.request.owner.rejection, filing.request.refusal
         marked, unmarked = ([e for e in each if e.sub_queue] for each in (filing.marked, filing.unmarked))
         reports = self.tell(marked, rejection.reason, only_news) if rejection and rejection.reason else []
-        reason = NoQueue(refusal) if refusal else self._held_by(filing, now)
+        reason = (
+            (Paused if filing.request.is_paused else NoQueue)(refusal)
+            if refusal
+            else self._held_by(filing, now)
+        )
         return reports + self.tell(unmarked, reason, only_news) if reason else reports
 
     def _held_by(self, filing: Filing[QueuedUnit], now: float) -> HeldByQuota | None:
