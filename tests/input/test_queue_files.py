@@ -32,6 +32,12 @@ partitions:
 LIMIT = {"users": ["ann"], "maxresources": {"vcore": 2}}
 
 
+@pytest.fixture(autouse=True)
+def no_cluster(tmp_path, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "none"))
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+
+
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "queues.yaml"
@@ -134,16 +140,17 @@ def test_a_bad_file_is_refused_with_the_place_and_the_rule(path, capsys, config,
 def test_settings_without_effect_are_reported(path, capsys):
     properties = {"quota.preemption.delay": "1m", "preemption.dealy": "1s"}
     config = q.tree(
-        q.queue("a", most={"cpu": 1}, properties=properties, childtemplate={"maxapplications": 1}),
+        q.queue("a", most={"cpu": 1}, properties=properties, childtemplate={"maxapplications": 0}),
         placementrules=[{"name": "tag", "value": "team"}],
-        preemption={"quotapreemptionenabled": True},
         usergroupresolver={"type": "ldap"},
     )
     path.write_text(json.dumps({"partitions": [*config["partitions"], {"name": "other"}]}))
     assert main(["queues", "--check", str(path)]) == 0
     out, err = capsys.readouterr()
     assert out == f"{path}: valid, with 2 queues and 1 placement rule\n"
-    assert len(err.splitlines()) == 8
+    assert err.count("no effect") == 8
+    assert "to admit nothing, set berth.state: paused" in err
+    assert "quota.preemption.delay (the partition's quotapreemptionenabled is not true)" in err
     assert "queue root.a: cpu (write vcore)" in err
     assert "did you mean 'preemption.delay'" in err
 
@@ -197,9 +204,17 @@ def test_simulate_waits_out_delays_and_shows_the_queues(path, capsys):
         "maxApplications": None,
         "waitingPods": 1,
         "draining": False,
+        "paused": False,
+        "overMax": {},
+        "weight": 1,
+        "gpuHours": None,
+        "fairShare": None,
+        "recentShare": None,
+        "next": "default/huge",
+        "users": [],
     }
     assert main(["queues", "--queues", str(path), "-f", str(simulate.path)]) == 0
-    assert [line.split() for line in capsys.readouterr().out.splitlines()[2:]] == [
+    assert [line.split() for line in capsys.readouterr().out.splitlines()[2:4]] == [
         ["a", "0", "2", "cpu", "0", "7", "8"],
         ["b", "1", "0", "cpu", "8", "-", "-"],
     ]
