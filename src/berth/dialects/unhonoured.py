@@ -1,9 +1,14 @@
 """Warns of the marks that Berth knows, and is not set to honour."""
 
+from collections.abc import Iterable
+
 from berth.dialects import labels
 from berth.dialects.dialect import Dialect, Reading
+from berth.dialects.inferred.parents import Job
 from berth.dialects.volcano.groups import QUEUE_NAME
 from berth.dialects.yunikorn.metadata import QUEUE
+from berth.engine.changes import Change
+from berth.model.base import ApiObject
 from berth.model.gangs import GANG
 
 KAI_QUEUE, KUEUE_QUEUE = "kai.scheduler/queue", f"{labels.KUEUE}queue-name"
@@ -44,6 +49,13 @@ class ForeignQueues(Dialect):
 
 class Unhonoured(Dialect):
     marks = frozenset({*_INFERABLE, *_UNREAD_GANGS, *_FRACTIONS, GANG, QUEUE})
+    #: Only a simulation has Jobs without the flag.
+    overhears = (Job,)
+
+    def changed(self, kind: type[ApiObject], key: str, found: ApiObject | None) -> Iterable[Change]:
+        if found and found.metadata.annotations.get(GANG) == "true" and not self.formats.infer_gangs:
+            self.notices[f"no effect: the annotation {GANG} on a Job, without --infer-gangs"] = None
+        return ()
 
     def read(self, reading: Reading) -> None:
         pod, warn = reading.pod.metadata, reading.warnings.append
