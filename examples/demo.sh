@@ -16,5 +16,5 @@ show "And this one, although a GPU is free?" \
 show "A day of batch work on the same nodes, in virtual time." \
     "berth simulate examples/cluster/nodes.yaml examples/day.yaml $queues --report report.html"
 show "A larger fleet is filled three ways. How many of its GPUs stay idle?" \
-    "python -m benchmarks.gpus --nodes 60 --seeds 1 --gpus shared"
+    "python -m benchmarks.gpus --nodes 30 --seeds 1 --gpus shared"
 printf '\n\n# Open report.html in a browser. For the dashboard:\n$ .venv/bin/berth ui -f examples/cluster %s\n' "$queues"

@@ -152,7 +152,7 @@ def upheaval(nodes, pods):
     trainers = [o.node(f"gpu{index}", **whole_node) for index in range(size)]
     victims = [pod(f"low{index}", nodeName=f"gpu{index}", **whole_node) for index in range(size)]
     control = Workload(
-        f"{ARRIVALS_A_SECOND} alike pods arrive a second while a gang of {size:,} preempts as many pods. Only "
+        f"{ARRIVALS_A_SECOND} alike pods arrive a second while a gang of {size:,} preempts as many. Only "
         "those that arrive before the gang is bound are timed. In the control the gang stays waiting.",
         [o.priority_class("high", 1000), *machines(max(nodes - size, 1)), *trainers, *victims],
         arrivals=[(pod(f"p{index}"), None) for index in range(share(pods, 3))],

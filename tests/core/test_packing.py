@@ -126,6 +126,15 @@ def test_partitions_leave_the_largest_ones_possible():
     assert place(core, *g.claiming("r", g.profile("whole", count=3))) == ("a", "gpu-0", "gpu-1", "gpu-3")
 
 
+def test_the_first_alternative_that_some_node_has_is_taken_though_it_is_larger():
+    core = packed(g.node("a", "shared"), g.node("b", "whole"))
+    assert place(core, *g.claiming("p", [g.profile("whole", count=2), g.share(10)])) == (
+        "b",
+        "gpu-0",
+        "gpu-1",
+    )
+
+
 def test_an_extended_resource_that_dra_serves_is_packed():
     core = packed(g.node("b", "whole"), g.node("a", "whole"), c.device_class(extendedResourceName=o.GPU))
     assert [place(core, g.counting(f"p{i}"))[0] for i in range(5)] == list("aaaab")
@@ -226,7 +235,7 @@ def test_kept_scores_equal_fresh_ones_and_foresee_what_the_pod_leaves(seed):
         assert rule.scores(Selection(cluster, rows)) == pytest.approx(fresh.scores(Selection(cluster, rows)))
         valuation = plugin.valuation()
         foreseen = {
-            row: runs(valuation.choices.after(valuation.fleet.holdings([row]), rule.size)) for row in rows
+            row: runs(valuation.choices.after(valuation.fleet.holdings([row]), rule.size)[0]) for row in rows
         }
         assert place(core, objects[-1]), "a pod that fits was refused"
         row = cluster.placed[pod.uid].row

@@ -1,6 +1,7 @@
 """What GPUs in each state offer the mix, and which of a node's GPUs and devices a pod had best take."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,48 +14,55 @@ from berth.state.columns import Floats, Ints, Mask
 _LARGEST_PIECE = 1e-3
 
 
+class Totals(NamedTuple):
+    """Over each node's GPUs. The last three have a row for each want, and a column for each node."""
+
+    idle: Floats
+    tidiness: Floats
+    usable: Floats
+    devices: Floats
+    #: Of a GPU, that one device is.
+    fraction: Floats
+
+
 class Choices:
     def __init__(self, catalogue: Catalogue, wants: Mapping[Want, float]) -> None:
         """`wants` are those of the mix, each with its share of the pods."""
         self.wants = wants
         self._catalogue = catalogue
-        # By a state's number, filled in as states are met: its idle fraction and tidiness, and its offers.
+        # By a state's number, filled in as states are met: its Totals, end to end.
         self._known: Mask = np.zeros(0, np.bool_)
-        self._idle: Floats = np.zeros((0, 2))
-        self._offers: Floats = np.zeros((0, 3, len(wants)))
+        self._figures: Floats = np.zeros((0, 2 + 3 * len(wants)))
         self._worth: dict[int, float] = {}
         self._paths: dict[tuple[int, Ask], tuple[float, list[tuple[int, int]]]] = {}
 
-    def idle(self, holdings: Holdings) -> Floats:
-        return self._total(holdings, 0)
-
-    def tidiness(self, holdings: Holdings) -> Floats:
-        return self._total(holdings, 1)
-
-    def offers(self, holdings: Holdings) -> tuple[Floats, Floats, Floats]:
-        """For each node and want: the usable capacity, the devices, and the fraction of a GPU that one is."""
+    def totals(self, holdings: Holdings) -> Totals:
         self._meet(holdings.gpus)
-        offers = self._offers[holdings.gpus]
-        sums = np.einsum("ng,ngfw->fnw", holdings.times, offers[:, :, :2])
-        return sums[0], sums[1], offers[:, :, 2].max(axis=1)
+        figures, wants = self._figures[holdings.gpus], len(self.wants)
+        sums = np.matmul(holdings.times[:, None, :].astype(np.float64), figures)[:, 0].T
+        fractions = figures[:, :, 2 + 2 * wants :].max(axis=1).T
+        return Totals(sums[0], sums[1], sums[2 : 2 + wants], sums[2 + wants : 2 + 2 * wants], fractions)
 
     def suitable(self, holdings: Holdings) -> Floats:
         """For each node and want, how many GPUs could serve it if they were empty."""
         self._meet(holdings.gpus)
-        suitable: Floats = np.einsum("ng,ngw->nw", holdings.times, (self._offers[:, 2] > 0)[holdings.gpus])
+        can_serve = self._figures[:, 2 + 2 * len(self.wants) :] > 0
+        suitable: Floats = np.einsum("ng,ngw->nw", holdings.times, can_serve[holdings.gpus])
         return suitable
 
-    def after(self, holdings: Holdings, size: Size) -> Holdings:
-        """With the pod's devices taken on each node, as `picks` would take them."""
+    def after(self, holdings: Holdings, size: Size) -> tuple[Holdings, Ints | int]:
+        """With the pod's devices taken, as by `picks`; and how many alternatives each node passed over."""
+        passed_over: Ints | int = 0
         for request in size.requests:
             result, _ = self._taking(holdings, request[-1])
+            passed: Ints | int = len(request) - 1
             for ask in request[-2::-1]:
                 taken, served = self._taking(holdings, ask)
-                result = Holdings(
-                    *[np.where(served[:, None], *both) for both in zip(taken, result, strict=True)]
-                )
-            holdings = _compacted(result)
-        return holdings
+                pairs = zip(taken, result, strict=True)
+                result = Holdings(*[np.where(served[:, None], one, other) for one, other in pairs])
+                passed = np.where(served, request.index(ask), passed)
+            holdings, passed_over = _compacted(result), passed_over + passed
+        return holdings, passed_over
 
     def picks(self, gpus: Sequence[int], size: Size) -> Iterator[tuple[int, int]]:
         """Given the states of one node's GPUs: the position of each GPU to take from, and which part."""
@@ -89,8 +97,8 @@ class Choices:
         drained, rest = np.divmod(taken, np.maximum(each, 1))
         begun = np.minimum(rest, 1)
         return Holdings(
-            np.hstack([states[index], after[index, each], after[index, rest]]),
-            np.hstack([times - drained - begun, drained, begun]),
+            np.concatenate([states[index], after[index, each], after[index, rest]], axis=1),
+            np.concatenate([times - drained - begun, drained, begun], axis=1),
         ), taken.sum(axis=1) >= ask.fewest
 
     def _path(self, state: int, ask: Ask) -> tuple[float, list[tuple[int, int]]]:
@@ -122,23 +130,16 @@ class Choices:
     def _tidiness_of(self, state: int) -> float:
         return _LARGEST_PIECE * self._catalogue.largest[state] ** 2
 
-    def _total(self, holdings: Holdings, column: int) -> Floats:
-        self._meet(holdings.gpus)
-        total: Floats = (self._idle[holdings.gpus, column] * holdings.times).sum(axis=1)
-        return total
-
     def _meet(self, states: Ints) -> None:
         catalogue = self._catalogue
         if len(self._known) < len(catalogue.gpus):
-            more = len(catalogue.gpus)
-            self._known = np.pad(self._known, (0, more))
-            self._idle = np.pad(self._idle, ((0, more), (0, 0)))
-            self._offers = np.pad(self._offers, ((0, more), (0, 0), (0, 0)))
+            self._known = np.pad(self._known, (0, len(catalogue.gpus)))
+            self._figures = np.pad(self._figures, ((0, len(catalogue.gpus)), (0, 0)))
         known = self._known[states]
         for state in () if known.all() else set(states[~known].tolist()):
-            self._known[state], self._idle[state] = True, (catalogue.idle[state], self._tidiness_of(state))
-            for column, want in enumerate(self.wants):
-                self._offers[state, :, column] = catalogue.offer(state, want)
+            offers = np.array([catalogue.offer(state, want) for want in self.wants]).T.ravel()
+            self._figures[state] = catalogue.idle[state], self._tidiness_of(state), *offers
+            self._known[state] = True
 
 
 def _compacted(holdings: Holdings) -> Holdings:

@@ -26,6 +26,12 @@ class Holdings(NamedTuple):
     gpus: Ints
     times: Ints
 
+    def followed_by(self, other: "Holdings") -> "Holdings":
+        (rows, width), (more, other_width) = self.gpus.shape, other.gpus.shape
+        both = np.zeros((2, rows + more, max(width, other_width)), np.int64)
+        both[:, :rows, :width], both[:, rows:, :other_width] = self, other
+        return Holdings(*both)
+
 
 class Fleet:
     def __init__(self, cluster: Cluster) -> None:
@@ -36,7 +42,9 @@ class Fleet:
         self.total = 0
         #: For each row, a number that is the same only for equal GPUs and room; 0 if no GPU is idle.
         self.states: Ints = np.zeros(0, np.int64)
-        #: From 0 to 1.
+        #: What is free: a row for each of HOST_RESOURCES, and a column for each node.
+        self.room: Floats = np.zeros((len(HOST_RESOURCES), 0))
+        #: Rises with the name, by less than any two losses differ.
         self.name_order: Floats = np.zeros(0)
         self._holdings = Holdings(*np.zeros((2, 0, 1), np.int64))
         self._runs: list[tuple[tuple[int, int], ...]] = []
@@ -65,16 +73,11 @@ class Fleet:
     def holdings(self, rows: Rows) -> Holdings:
         return Holdings(self._holdings.gpus[rows], self._holdings.times[rows])
 
-    def room(self, rows: Ints) -> Floats:
-        """What is free: a row for each of HOST_RESOURCES, and a column for each node."""
-        columns = [self.cluster.nodes.resource(each).free[rows] for each in HOST_RESOURCES]
-        return np.maximum(np.array(columns, np.float64), 0)
-
-    def shares_of_a_gpu(self, rows: Ints) -> Floats:
+    def shares_of_a_gpu(self) -> Floats:
         """As `room`: an even share of each node's CPU and memory, and one pod."""
-        gpus = np.maximum(self._holdings.times[rows].sum(axis=1), 1)
-        cpu, memory = (self.cluster.nodes.resource(each).capacity[rows] / gpus for each in (CPU, MEMORY))
-        return np.array([cpu, memory, np.ones(len(rows))])
+        gpus = np.maximum(self._holdings.times.sum(axis=1), 1)
+        cpu, memory = (self.cluster.nodes.resource(each).capacity / gpus for each in (CPU, MEMORY))
+        return np.array([cpu, memory, np.ones(len(gpus))])
 
     def devices_on(self, host: NodeInfo) -> tuple[list[int], list[list[DeviceId]]]:
         """Each GPU that the node publishes for itself alone: its state, and its devices."""
@@ -89,9 +92,10 @@ class Fleet:
         self._holdings = Holdings(*np.zeros((2, len(table), 1), np.int64))
         self._runs = [()] * len(table)
         self._state_numbers.clear()
+        self.room = np.zeros((len(HOST_RESOURCES), len(table)))
         self.states, self.name_order = np.zeros(len(table), np.int64), np.zeros(len(table))
         by_name = [table.by_name[name].row for name in sorted(table.by_name)]
-        self.name_order[by_name] = np.arange(len(by_name)) / max(len(by_name), 1)
+        self.name_order[by_name] = np.linspace(0, 5e-8, len(by_name))
         self.total = 0
         self.edition += 1
 
@@ -105,7 +109,8 @@ class Fleet:
         if not any(self.survey.catalogue.idle[state] for state in gpus):
             self.states[row] = 0
             return
-        key = runs, *map(host.free, HOST_RESOURCES), host.allocatable(CPU), host.allocatable(MEMORY)
+        self.room[:, row] = room = [max(host.free(each), 0) for each in HOST_RESOURCES]
+        key = runs, *room, host.allocatable(CPU), host.allocatable(MEMORY)
         number = self._state_numbers.find(key)
         if number is None:
             self._state_numbers.keep(key, number := next(self._new_numbers))

@@ -100,9 +100,8 @@ class _Packed(Packer):
     def scores(self, nodes: Selection) -> Floats:
         """Not rounded. Equal nodes go by name, so that the same pods always end up in the same places."""
         valuation, rows = self.plugin.valuation(), _rows(nodes)
-        losses = valuation.losses(self.size, rows).clip(0)
-        scores: Floats = MAX_SCORE / (1 + losses / _HALVING_LOSS)
-        return scores * (1 - 1e-9 * valuation.fleet.name_order[rows])
+        losses = valuation.losses(self.size, rows) + valuation.fleet.name_order[rows]
+        return MAX_SCORE * _HALVING_LOSS / (_HALVING_LOSS + losses)
 
     def devices(self, host: NodeInfo) -> Sequence[DeviceId]:
         if not any(ask.want.option for request in self.size.requests for ask in request):

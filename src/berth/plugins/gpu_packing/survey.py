@@ -25,6 +25,8 @@ class Survey:
         self._examples: dict[Hashable, Traits] = {}
         self._example_of: dict[Traits, Traits] = {}
         self._numbers: Cache[Hashable, int] = Cache(_KEPT_GPUS)
+        #: The states of a free and of a taken unit of each extended resource.
+        self._units: dict[str, list[int]] = {}
 
     def __len__(self) -> int:
         """How much it remembers."""
@@ -58,9 +60,14 @@ class Survey:
         for resource in filter(is_gpu, host.node.allocatable if host.node else ()):
             total = min(host.allocatable(resource), _MOST_UNITS)
             free = min(max(host.free(resource), 0), total)
-            for left, units in ((WHOLE, free), (NONE_LEFT, total - free)):
+            if resource not in self._units:
+                model = Model((Part(),), resource)
+                self._units[resource] = [
+                    self.catalogue.number(Gpu(model, (each,))) for each in (WHOLE, NONE_LEFT)
+                ]
+            for state, units in zip(self._units[resource], (free, total - free), strict=True):
                 if units:
-                    found[self.catalogue.number(Gpu(Model((Part(),), resource), (left,)))] = units
+                    found[state] = units
         return found
 
     def published(self, supply: Supply) -> tuple[list[int], list[list[DeviceId]]]:

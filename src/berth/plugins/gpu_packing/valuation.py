@@ -5,13 +5,13 @@ a node's CPU and memory could not feed, and with each pod weighted by how scarce
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable
-from functools import partial, reduce
+from collections.abc import Iterable
+from functools import reduce
 
 import numpy as np
 
-from berth.plugins.gpu_packing.choices import Choices
-from berth.plugins.gpu_packing.fleet import Fleet, Holdings
+from berth.plugins.gpu_packing.choices import Choices, Totals
+from berth.plugins.gpu_packing.fleet import Fleet
 from berth.plugins.gpu_packing.mix import Kind, Reach
 from berth.plugins.gpu_packing.sizes import HOST_RESOURCES, Size, Want
 from berth.plugins.taint_toleration import HARD_EFFECTS, untolerated
@@ -23,31 +23,23 @@ from berth.state.selection import ALL, Selection
 _NEXT, _ALIKE, _AVERAGE = np.array([1, 0.25, 2]) / 3.25
 #: Too small to outweigh a real loss: among equals, a pod takes the fullest node.
 _FULLEST_NODE = 1e-4
+#: What it costs to pass over an alternative that the pod prefers.
+_PREFERRED_ALTERNATIVE = 8
 _KEPT_SIZES = 192
 #: Nodes are judged so many at a time, which keeps the arrays in the processor's cache.
 _BATCH = 384
+#: Among so few nodes, it does not pay to look for alike ones.
+_FEW = 32
 #: A need of 0 counts as tiny, and room of 0 as a crumb that holds it many times over.
 _TINY, _CRUMB = 1e-12, 1e-2
 
 
 class _ByState:
-    """A figure for each row. Nodes in the same state get it once, and not again until they change."""
+    """A figure for each row, with the state that the row was in when it was worked out."""
 
     def __init__(self, length: int) -> None:
-        self._states: Ints = np.zeros(length, np.int64)
-        self._figures: Floats = np.zeros(length)
-
-    def of(self, rows: Ints, states: Ints, pools: Ints, work_out: Callable[[Ints], Floats]) -> Floats:
-        stale = rows[self._states[rows] != states[rows]]
-        if len(stale):
-            _, first, same_as = np.unique(
-                states[stale] * len(pools) + pools[stale], return_index=True, return_inverse=True
-            )
-            figures = [
-                work_out(stale[first[start : start + _BATCH]]) for start in range(0, len(first), _BATCH)
-            ]
-            self._figures[stale], self._states[stale] = np.concatenate(figures)[same_as], states[stale]
-        return self._figures[rows]
+        self.states: Ints = np.zeros(length, np.int64)
+        self.figures: Floats = np.zeros(length)
 
 
 class Valuation:
@@ -77,46 +69,53 @@ class Valuation:
         np.add.at(self._sums, self._ask_of_size, self._weights[:, :, None] * terms[:, None])
         #: Beside the pods seen stands one that takes a GPU and that GPU's share of its node.
         self._prior = 1 / (1 + mix.total())
+        self._prior_needs = self._prior * fleet.shares_of_a_gpu() + _TINY
         self._values = _ByState(len(self._pools))
         self._losses: Cache[Size, _ByState] = Cache(_KEPT_SIZES)
 
     def losses(self, size: Size, rows: Ints) -> Floats:
-        """In GPUs."""
-        known = self._losses.find(size)
+        """In GPUs. Nodes in the same state are judged once, and not again until they change."""
+        known, states = self._losses.find(size), self.fleet.states
         if known is None:
-            self._losses.keep(size, known := _ByState(len(self._pools)))
-        return known.of(rows, self.fleet.states, self._pools, partial(self._loss, size))
+            self._losses.keep(size, known := _ByState(len(states)))
+        stale = rows[(known.states != states)[rows]]
+        if len(stale) > _FEW:
+            alike = states[stale] * len(states) + self._pools[stale]
+            _, first, same_as = np.unique(alike, return_index=True, return_inverse=True)
+            batches = np.split(stale[first], range(_BATCH, len(first), _BATCH))
+            known.figures[stale] = np.concatenate([self._loss(size, each) for each in batches])[same_as]
+        elif len(stale):
+            known.figures[stale] = self._loss(size, stale)
+        known.states[stale] = states[stale]
+        return known.figures[rows]
 
     def stranded(self, rows: Ints) -> Floats:
         """The idle capacity that no one size could fill; or, with none open to a node, that has no room."""
-        holdings, room, ask = self.fleet.holdings(rows), self.fleet.room(rows), self._ask_of_size
-        (usable, gpus), idle = self._offers(holdings), self.choices.idle(holdings)
-        is_open = (self._weights[:, self._pools[rows]] > 0) & (gpus[ask] > 0)
-        filled = (np.minimum(usable[ask], np.floor(self._copies(room)) * gpus[ask]) * is_open).max(
-            0, initial=0
-        )
-        stranded: Floats = idle - np.where(is_open.any(axis=0), filled, idle * (room > 0).all(axis=0))
+        totals, room = self.choices.totals(self.fleet.holdings(rows)), self.fleet.room[:, rows]
+        usable, gpus = (each[self._ask_of_size] for each in self._offers(totals))
+        is_open = (self._weights[:, self._pools[rows]] > 0) & (gpus > 0)
+        filled = (np.minimum(usable, np.floor(self._copies(room)) * gpus) * is_open).max(axis=0, initial=0)
+        stranded: Floats = totals.idle - np.where(is_open.any(axis=0), filled, totals.idle * room.all(axis=0))
         return stranded.clip(0)
 
     def _loss(self, size: Size, rows: Ints) -> Floats:
-        fleet, choices = self.fleet, self.choices
-        before = fleet.holdings(rows)
-        after, room = (
-            choices.after(before, size),
-            fleet.room(rows) - np.array(size.amounts, np.float64)[:, None],
-        )
-        loss = self._values.of(rows, fleet.states, self._pools, self._value_now)
-        loss -= self._value(rows, after, np.maximum(room, 0))
+        """One pass values the rows as the pod would leave them, and those that have changed as they are."""
+        fleet, now, count = self.fleet, self._values, len(rows)
+        changed = rows[now.states[rows] != fleet.states[rows]]
+        after, passed_over = self.choices.after(fleet.holdings(rows), size)
+        totals = self.choices.totals(after.followed_by(fleet.holdings(changed)))
+        room = fleet.room.take(both := np.concatenate([rows, changed]), axis=1)
+        room[:, :count] -= np.array(size.amounts, np.float64)[:, None]
+        values = self._value(both, totals, np.maximum(room, 0))
+        now.figures[changed], now.states[changed] = values[count:], fleet.states[changed]
+        loss: Floats = now.figures[rows] - values[:count]
         if size.requests:
-            loss += choices.tidiness(before) - choices.tidiness(after) + _FULLEST_NODE * choices.idle(before)
+            loss += _FULLEST_NODE * totals.idle[:count] + _PREFERRED_ALTERNATIVE * passed_over
         # Equal losses must tie, however the sums were rounded.
-        return loss.round(7)
+        return np.maximum(loss, 0).round(7)
 
-    def _value_now(self, rows: Ints) -> Floats:
-        return self._value(rows, self.fleet.holdings(rows), self.fleet.room(rows))
-
-    def _value(self, rows: Ints, holdings: Holdings, room: Floats) -> Floats:
-        (usable, gpus), pools = self._offers(holdings), self._pools[rows]
+    def _value(self, rows: Ints, totals: Totals, room: Floats) -> Floats:
+        (usable, gpus), pools = self._offers(totals), self._pools[rows]
         copies, usable_by_size = self._copies(room), usable[self._ask_of_size]
         usable_by_size *= copies >= 1
         fillable = np.minimum(usable_by_size, copies * gpus[self._ask_of_size])
@@ -125,16 +124,16 @@ class Valuation:
 
         sums = self._sums.take(pools, axis=1)
         total = np.einsum("an,anr->rn", gpus > 0, sums)
-        needs = total[1:] + self._prior * self.fleet.shares_of_a_gpu(rows)
-        fed = (room / np.maximum(needs, _TINY)).min(axis=0) * (_dot(sums[:, :, 0], gpus) + self._prior)
-        average = _AVERAGE * (total[0] + self._prior) * np.minimum(self.choices.idle(holdings), fed)
-        value: Floats = by_size + average
+        needs = total[1:] + self._prior_needs.take(rows, axis=1)
+        fed = (room / needs).min(axis=0) * (_dot(sums[:, :, 0], gpus) + self._prior)
+        average = _AVERAGE * (total[0] + self._prior) * np.minimum(totals.idle, fed)
+        value: Floats = by_size + average + totals.tidiness
         return value
 
-    def _offers(self, holdings: Holdings) -> tuple[Floats, Floats]:
-        """For each ask: the idle capacity that could serve it, if enough devices do; and its GPUs."""
-        usable, devices, fraction = (each.T[self._want_of_ask] for each in self.choices.offers(holdings))
-        return usable * (devices >= self._numbers), fraction * self._numbers
+    def _offers(self, totals: Totals) -> tuple[Floats, Floats]:
+        """For each ask: the capacity that it could use, if there are enough devices; and its GPUs."""
+        want, numbers = self._want_of_ask, self._numbers
+        return totals.usable[want] * (totals.devices[want] >= numbers), totals.fraction[want] * numbers
 
     def _copies(self, room: Floats) -> Floats:
         """How many pods of each size the room would hold."""
