@@ -225,6 +225,8 @@ def test_a_queue_shows_who_uses_it_against_its_bounds(tab, served):
         "dana": "2",
         "nobody": "0",
     }
+    assert cells(page, "#queues")["root.lab"]["Fair share"] == "17%"
+    assert cells(page, "#users")["eli"]["Fair share"] == "33%"
     assert cells(page, "#applications")["sweep"]["CPU"] == "95"
 
 

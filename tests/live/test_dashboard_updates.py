@@ -35,6 +35,16 @@ def test_it_follows_a_cluster_and_the_files_that_it_was_given(api, tab, tmp_path
         expect(page.locator("main")).to_contain_text("There is no pod default/big now.")
 
 
+def test_it_lists_who_was_evicted_and_for_whom(api, tab, tmp_path):
+    api.create(o.priority_class("urgent", 10), o.node("n"), o.pod("low", "4", nodeName="n"))
+    api.berth()
+    api.create(o.pod("high", "4", priorityClassName="urgent"))
+    with Dashboard(tmp_path / "log", "--kubeconfig", api.plane.kubeconfig()) as dashboard:
+        for path in ("", "evictions", "pod?name=default/low"):
+            tab.page.goto(dashboard.url + path)
+            expect(tab.page.locator("#evictions")).to_contain_text("default/high")
+
+
 def test_focus_and_typed_text_survive_an_update(tab, tmp_path):
     page, given = tab.page, tmp_path / "input.json"
 

@@ -6,7 +6,7 @@ import jinja2
 
 from berth.explain import wording
 from berth.model import words
-from berth.model.resources import roughly
+from berth.quota.amounts import roughly
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("berth.web"),

@@ -16,7 +16,16 @@ from berth.simulate.manifests import Manifests
 from berth.simulate.simulation import Outcome, Simulation
 from berth.web.dashboard import nodes
 from berth.web.dashboard.finished import FinishedPod
-from berth.web.dashboard.rows import CauseRow, GangRow, Meter, PodRow, QueueRow, UnitRow, UsageRow
+from berth.web.dashboard.rows import (
+    CauseRow,
+    EvictionRow,
+    GangRow,
+    Meter,
+    PodRow,
+    QueueRow,
+    UnitRow,
+    UsageRow,
+)
 
 RUNNING, WAITING = "Running", "Waiting"
 
@@ -54,6 +63,9 @@ class Picture:
         for user in self.users:
             gpus.update(dict.fromkeys(_lineage(user.queue), user.gpus))
         self.queues = {each.path: QueueRow(each.path, each, gpus[each.path]) for each in states}
+        self.has_shares = any(each.share.due or each.share.gpu_hours for each in states)
+        self.user_shares = {(each.path, user.name): user.share for each in states for user in each.users}
+        self.evictions = [EvictionRow.of(each) for each in explainer.history.evictions]
         self.pods = {each.name: each for each in _finished(manifests)} | self.pods
         self.statuses = Counter(each.status for each in self.pods.values())
         self.namespaces = sorted({key.partition("/")[0] for key in (*self.pods, *self.gangs)})

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
+from berth.explain.results import Eviction
 from berth.quota.survey import QueueState
 
 
@@ -155,6 +156,22 @@ class QueueRow:
     @property
     def waiting(self) -> int:
         return self.state.waiting_pods
+
+
+@dataclass(frozen=True, slots=True)
+class EvictionRow:
+    #: The victims' gang or controller, or else the one victim.
+    name: str
+    namespace: str
+    queue: str
+    created: float
+    eviction: Eviction
+
+    @classmethod
+    def of(cls, found: Eviction) -> Self:
+        subject = next(iter([*found.owners, *found.pods]), "")
+        created = found.time.timestamp() if found.time else math.inf
+        return cls(f"{found.namespace}/{subject}", found.namespace, found.queue or "", created, found)
 
 
 @dataclass(frozen=True, slots=True)

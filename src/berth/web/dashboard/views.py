@@ -1,13 +1,13 @@
 """The dashboard's pages: for each path, its title and what its template is given."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 
 from berth.web.dashboard.listing import Listing, named_like
 from berth.web.dashboard.nodes import UNNAMED, pools
 from berth.web.dashboard.picture import Picture
-from berth.web.dashboard.rows import Gpus
+from berth.web.dashboard.rows import EvictionRow, Gpus
 
 Query = Mapping[str, str]
 
@@ -51,6 +51,13 @@ def _waiting(picture: Picture, query: Query) -> Page:
 def _causes(picture: Picture, query: Query) -> Page:
     listing = Listing("/causes", picture.causes, query, (), ("name", "pods"))
     return Page("Causes of waiting", "list", {"listing": listing, "table": "causes"})
+
+
+def _evictions(picture: Picture, query: Query) -> Page:
+    listing = Listing(
+        "/evictions", picture.evictions, query, ("queue", "namespace"), ("name", "queue", "created")
+    )
+    return Page("Recent evictions", "list", {"listing": listing, "table": "evictions"})
 
 
 def _pods(picture: Picture, query: Query) -> Page:
@@ -98,9 +105,13 @@ def _applications(picture: Picture, query: Query) -> Page:
 
 def _pod(picture: Picture, query: Query) -> Page:
     name = query.get("name", "")
-    return (
-        Page(f"Pod {name}", "pod", {"pod": picture.pods[name]}) if name in picture.pods else _no("pod", name)
-    )
+    if name in picture.pods:
+        return Page(f"Pod {name}", "pod", {"pod": picture.pods[name]})
+    namespace, _, own = name.partition("/")
+    evictions = [
+        each for each in picture.evictions if each.namespace == namespace and own in each.eviction.pods
+    ]
+    return _no("pod", name, evictions)
 
 
 def _gang(picture: Picture, query: Query) -> Page:
@@ -133,14 +144,17 @@ def _queue(picture: Picture, query: Query) -> Page:
     return Page(f"Queue {name}", "queue", values)
 
 
-def _no(kind: str, name: str) -> Page:
-    return Page(f"No such {kind}", "missing", {"kind": kind, "name": name}, is_found=False)
+def _no(kind: str, name: str, evictions: Sequence[EvictionRow] = ()) -> Page:
+    return Page(
+        f"No such {kind}", "missing", {"kind": kind, "name": name, "evictions": evictions}, is_found=False
+    )
 
 
 VIEWS: Mapping[str, Callable[[Picture, Query], Page]] = {
     "/": _overview,
     "/applications": _applications,
     "/causes": _causes,
+    "/evictions": _evictions,
     "/gang": _gang,
     "/gangs": _gangs,
     "/gpus": _gpus,
