@@ -1,18 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo bench test browser chaos lint manifest constraints
+.PHONY: demo bench test browser promtool chaos lint manifest constraints
 
 demo: .venv/installed
 	@PATH="$(BIN):$$PATH" sh examples/demo.sh
 
-# make bench WORKLOADS="basic steady" BASELINE=../other-checkout/.venv/bin/berth
+# make bench WORKLOADS="basic steady" ROUNDS=3 BASELINE=../other-checkout/.venv/bin/berth
 bench: .venv/installed
-	$(BIN)/python -m benchmarks.live $(WORKLOADS) $(if $(BASELINE),--baseline $(BASELINE)) --json bench.json
+	$(BIN)/python -m benchmarks.live $(WORKLOADS) --rounds $(or $(ROUNDS),1) $(if $(BASELINE),--baseline $(BASELINE)) --json bench.json
 	$(BIN)/python -m benchmarks.core bench.json
+	$(if $(WORKLOADS),,$(BIN)/python -m benchmarks.gpus)
+	$(if $(WORKLOADS),,$(BIN)/python -m benchmarks.memory)
 
 # Live tests mostly wait, so three processes keep two cores busy. Each has a control plane of its own.
-test: .venv/installed browser
+test: .venv/installed browser promtool
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 # The system's Chromium if there is one or root can install it, and otherwise Playwright's own.
@@ -22,6 +24,14 @@ browser: .venv/installed
 			&& apt-get update -qq \
 			&& DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium > /dev/null; } \
 		|| $(BIN)/playwright install --only-shell chromium
+
+# From Debian's package, which is only unpacked, since installing it would start a server.
+# Elsewhere, put promtool on PATH; without it one test is skipped.
+promtool: .venv/installed
+	-@command -v promtool > /dev/null || test -x $(BIN)/promtool || ! command -v apt-get > /dev/null \
+		|| { cd .venv && { test "$$(id -u)" != 0 || apt-get update -qq; } && apt-get download -qq prometheus \
+			&& dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x -C bin --strip-components=3 ./usr/bin/promtool \
+			&& rm prometheus_*.deb; }
 
 # make chaos SEEDS="1 2 3"
 chaos: .venv/installed

@@ -9,6 +9,7 @@ import msgspec
 
 from berth.engine.actions import Bind, Evict, Prepare
 from berth.engine.changes import Prepared
+from berth.framework.policy import Policy
 from tests.support import claims as c
 from tests.support import objects as o
 from tests.support import queues as q
@@ -51,8 +52,8 @@ def job(index):
 
 
 class Churn:
-    def __init__(self, queues, standing_by=False):
-        self.core = Core(c.device_class(), queues=_BY_NAMESPACE if queues else None)
+    def __init__(self, queues, standing_by=False, policy=Policy()):
+        self.core = Core(c.device_class(), queues=_BY_NAMESPACE if queues else None, policy=policy)
         self.pods = self.bindings = self._jobs = 0
         self._nodes, self._alive = deque([node(f"n{index}") for index in range(1, NODES)]), deque()
         self._standing_by = standing_by

@@ -18,7 +18,7 @@ from berth.model.kinds import Kind
 from berth.model.queues import Bounds, Holder
 from berth.model.storage import CSINode, PersistentVolume, PersistentVolumeClaim, Phase
 from berth.quota.amounts import shown
-from berth.simulate.manifests import CLUSTER_KINDS
+from berth.simulate.kinds import CLUSTER_KINDS
 from berth.simulate.nodes import copies
 from berth.simulate.simulation import Simulation
 from berth.simulate.volumes import admit_volume

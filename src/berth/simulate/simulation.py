@@ -46,6 +46,7 @@ from berth.model.pod import Pod
 from berth.model.queues import QueueConfig
 from berth.model.shape import DEFAULT_SCHEDULER
 from berth.quota.ledger import Ledger
+from berth.quota.stored_history import StoredHistory
 from berth.simulate import budgets, formats
 from berth.simulate.claims import ClaimControllers
 from berth.simulate.manifests import Manifests
@@ -70,6 +71,7 @@ class Setup:
     reserve_after: float | None = None
     features: Features = DEFAULT_FEATURES
     formats: Formats = DEFAULT_FORMATS
+    history: StoredHistory | None = None
 
 
 @dataclass(slots=True)
@@ -153,6 +155,10 @@ class Simulation:
         self.apply(FeaturesSet(setup.features))
         if setup.queues:
             self.configure(setup.queues)
+        if self.ledger and setup.history:
+            self.ledger.history.restore(setup.history.meters, self.now)
+        #: GPU time is counted until then, if anything is known of the past.
+        self.history_until = setup.now if setup.history else None
 
     def all(self, kind: type[T]) -> dict[str, T]:
         """By key. Pods are in `outcomes`."""

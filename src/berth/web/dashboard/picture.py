@@ -41,7 +41,7 @@ class Picture:
         if not self.is_live:
             explainer.schedule()
         standing = nodes.node_rows(view)
-        states = survey(simulation.ledger) if simulation.ledger else []
+        states = survey(simulation.ledger, view.line(), simulation.history_until) if simulation.ledger else []
         self.pods = {key: _pod_row(simulation, each) for key, each in simulation.outcomes.items()}
         #: The pods that have not finished.
         self.explicable = frozenset(self.pods)
