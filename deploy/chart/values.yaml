@@ -31,9 +31,20 @@ provisioningRequests: false
 
 extraArgs: []
 
+# These two need the Prometheus Operator. Its Prometheus may select them by their labels.
 serviceMonitor:
   enabled: false
   labels: {}
+alerts:
+  enabled: false
+  labels: {}
+  # The names of alerts to leave out.
+  disabled: []
+
+# A ConfigMap for Grafana's sidecar.
+grafanaDashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
 
 resources:
   requests: {cpu: "1", memory: 512Mi}
