@@ -19,7 +19,8 @@ from berth.model.features import Features
 from berth.model.kinds import config_map_kind
 from berth.model.queues import QueueConfig
 from berth.simulate.formats import with_formats
-from berth.simulate.manifests import CLUSTER_KINDS, Manifests, Snapshot, documents_at
+from berth.simulate.kinds import CLUSTER_KINDS, EXPLANATION_KINDS
+from berth.simulate.manifests import Manifests, Snapshot, documents_at
 from berth.simulate.schedulers import default_settings_for
 from berth.simulate.simulation import Setup
 
@@ -98,6 +99,7 @@ class Inputs:
         self._formats = format_flags.formats(args, self._settings)
         self.kinds = (
             *with_formats(CLUSTER_KINDS, self._formats),
+            *EXPLANATION_KINDS,
             *([config_map_kind(self._config_map)] if self._config_map else []),
         )
         self.target: Target | None = None
