@@ -23,6 +23,21 @@ queues: {}
 # Or NAMESPACE/NAME of a ConfigMap that has it.
 queuesConfigMap: ""
 
+# Other schedulers' and operators' formats. Each switch grants the rights, and sets the flag if there is one.
+formats:
+  # Volcano's PodGroups and HyperNodes. The next two imply it.
+  volcano: false
+  # Its Queues as the quota queues.
+  volcanoQueues: false
+  # Admit its groups in vc-scheduler's place. Serving the name volcano implies it.
+  volcanoStatus: false
+  # For a profile in `config` that enables CapacityScheduling.
+  elasticQuota: false
+  # The Workloads and PodGroups of scheduling.k8s.io.
+  upstreamGangs: false
+  # Gangs of the pods of JobSets, LeaderWorkerSets, Ray, Kubeflow and annotated Jobs.
+  inferGangs: false
+
 # Lets Berth create pods, to show an autoscaler the members that a task group lacks.
 pausePods: true
 

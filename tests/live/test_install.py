@@ -58,6 +58,24 @@ def test_the_lease_is_the_charts_own_unless_it_replaces_kube_scheduler(values, l
     )
 
 
+def test_the_values_of_the_first_release_still_render_as_with_helms_reuse_values():
+    later = ("preset", "formats", "provisioningRequests", "alerts", "grafanaDashboard")
+    assert chart.rendered(**dict.fromkeys(later)) == chart.rendered()
+
+
+def test_with_every_switch_on_the_api_server_accepts_the_chart(api):
+    formats = dict.fromkeys(yaml.safe_load((DEPLOY / "chart/values.yaml").read_text())["formats"], True)
+    manifests = objects(
+        formats=formats, provisioningRequests=True, preset="gpu", grafanaDashboard={"enabled": True}
+    )
+    for each in manifests:
+        api.call("POST", f"{collection(each)}?dryRun=All&fieldValidation=Strict", each)
+    arguments = named(manifests, "Deployment")["spec"]["template"]["spec"]["containers"][0]["args"]
+    assert {"--provisioning-requests", "--infer-gangs", "--queues-from=volcano", "--preset=gpu"} < set(
+        arguments
+    )
+
+
 def test_outside_kube_system_the_lease_keeps_its_priority_at_the_api_server(api):
     manifests = [
         each for each in objects(namespace="default") if each["kind"] in ("ServiceAccount", "FlowSchema")

@@ -25,3 +25,9 @@ subjects:
 {{- if and .Values.queues .Values.queuesConfigMap }}{{ fail "set queues or queuesConfigMap, not both" }}{{ end }}
 {{- if .Values.queues }}{{ .Release.Namespace }}/{{ .Release.Name }}-queues{{ else }}{{ .Values.queuesConfigMap }}{{ end }}
 {{- end }}
+
+{{/* Not empty if Berth stands in for vc-scheduler. */}}
+{{- define "berth.volcanoStatus" -}}
+{{- if or (.Values.formats).volcanoStatus (has "volcano" (.Values.schedulerNames | default list)) }}true{{ end }}
+{{- range .Values.config.profiles }}{{ if eq (.schedulerName | default "") "volcano" }}true{{ end }}{{ end }}
+{{- end }}

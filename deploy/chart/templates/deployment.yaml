@@ -53,6 +53,15 @@ spec:
             {{- with include "berth.queues" . }}
             - --queues-configmap={{ . }}
             {{- end }}
+            {{- if (.Values.formats).volcanoQueues }}
+            - --queues-from=volcano
+            {{- end }}
+            {{- if (.Values.formats).volcanoStatus }}
+            - --volcano-status
+            {{- end }}
+            {{- if (.Values.formats).inferGangs }}
+            - --infer-gangs
+            {{- end }}
             {{- with .Values.preset }}
             - --preset={{ . }}
             {{- end }}

@@ -1,6 +1,6 @@
 {{- /* A ServiceMonitor names the job after its Service. */}}
 {{- $job := printf "job=%q, namespace=%q" .Release.Name .Release.Namespace }}
-{{- if .Values.alerts.enabled }}
+{{- if (.Values.alerts).enabled }}
 {{- $groups := (.Files.Get "files/alerts.yaml" | replace `job="berth"` $job | fromYaml).groups }}
 {{- range $group := $groups }}
 {{- $kept := list }}
@@ -18,7 +18,7 @@ spec:
   groups:
     {{- toYaml $groups | nindent 4 }}
 {{- end }}
-{{- if .Values.grafanaDashboard.enabled }}
+{{- if (.Values.grafanaDashboard).enabled }}
 {{- $source := dict "type" "prometheus" "uid" "${datasource}" }}
 {{- $panels := list }}
 {{- range $index, $panel := (.Files.Get "files/panels.yaml" | fromYaml).panels }}
