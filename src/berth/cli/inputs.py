@@ -8,16 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from berth.cli import flags, format_flags, preset_flags, queue_flags
+from berth.cli.queue_inputs import QueueInputs
+from berth.cli.queue_inputs import queues_at as queues_at
 from berth.cli.terminal import note
 from berth.config.preset import with_policy
 from berth.config.settings import Settings, load_settings
-from berth.dialects.yunikorn.config import load_queues, queues_in
 from berth.model.api import ConfigMap
-from berth.model.base import InputError
 from berth.model.documents import Document, read_stream
 from berth.model.features import Features
-from berth.model.kinds import config_map_kind
-from berth.model.queues import QueueConfig
 from berth.simulate.formats import with_formats
 from berth.simulate.kinds import CLUSTER_KINDS, EXPLANATION_KINDS
 from berth.simulate.manifests import Manifests, Snapshot, documents_at
@@ -57,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="serve the pods with this schedulerName; may be repeated",
     )
     queue_flags.add_arguments(parser, live=True)
+    queue_flags.add_history(parser)
     flags.add_flags(parser, flags.SHARED)
     format_flags.add_arguments(parser)
     preset_flags.add_arguments(parser)
@@ -77,13 +76,6 @@ def settings_in(path: Path | None, scheduler_names: list[str]) -> Settings:
     return settings
 
 
-def queues_at(path: Path) -> QueueConfig:
-    queues = load_queues(path)
-    for setting in queues.no_effect:
-        note(f"{path}: no effect: {setting}")
-    return queues
-
-
 class Inputs:
     """Checks the flags and small files when it is made, before anything large is read."""
 
@@ -94,42 +86,40 @@ class Inputs:
         for setting in self._emulation.unfollowed_gates():
             note(f"no effect: {setting}")
         self._noted: Features | None = None
-        self._queues = queues_at(args.queues) if args.queues else None
-        self._config_map: str | None = args.queues_configmap
         self._formats = format_flags.formats(args, self._settings)
-        self.kinds = (
-            *with_formats(CLUSTER_KINDS, self._formats),
-            *EXPLANATION_KINDS,
-            *([config_map_kind(self._config_map)] if self._config_map else []),
-        )
+        self.queues = QueueInputs(args, live, has_other_source=bool(self._formats.queues_from))
+        self.kinds = (*with_formats(CLUSTER_KINDS, self._formats), *EXPLANATION_KINDS, *self.queues.kinds)
         self.target: Target | None = None
         if live:
             # Imported here, so that files are read without the network stack.
             from berth.live.client.kubeconfig import find_target
 
             self.target = find_target(args.kubeconfig, "", args.context)
-        elif self._config_map:
-            raise InputError("--queues-configmap needs a live cluster; with files, use --queues")
         elif args.kubeconfig or args.context:
             note(f"no effect: --{'context' if args.context else 'kubeconfig'} (only files are read)")
 
     def read(self, paths: Iterable[str], recorded: Snapshot | None = None) -> Manifests:
         return Manifests(documents_in(paths), recorded or self._snapshot())
 
-    def setup(self, manifests: Manifests, guesses_schedulers: bool = True) -> Setup:
+    def setup(
+        self, manifests: Manifests, guesses_schedulers: bool = True, wants_history: bool = False
+    ) -> Setup:
         args = self._args
         guess = guesses_schedulers and not (args.config or args.scheduler_name)
+        queues = self.queues.config(found := manifests.of(ConfigMap), manifests.unreadable)
+        wants_history = wants_history or bool(queues and queues.orders_by_past_use)
         return Setup(
             with_policy(
                 default_settings_for(manifests) if guess else self._settings, preset_flags.policy(args)
             ),
-            self._queues_in(manifests),
+            queues,
             queue_flags.exempt_namespaces(args),
             args.seed,
             time.time() if manifests.is_live else 0,
             args.reserve_after,
             self._features(manifests.server_minor),
             self._formats,
+            self.queues.history(found, manifests.unreadable, wants_history),
         )
 
     def _features(self, server_minor: int | None) -> Features:
@@ -151,11 +141,3 @@ class Inputs:
         from berth.live.client.snapshot import read_cluster
 
         return read_cluster(self.target, self.kinds)
-
-    def _queues_in(self, manifests: Manifests) -> QueueConfig | None:
-        if self._config_map is None:
-            return self._queues
-        place = f"ConfigMap {self._config_map}"
-        for found in manifests.of(ConfigMap):
-            return queues_in(found, place)
-        raise InputError(f"{place}: {manifests.unreadable.get(self.kinds[-1], 'it does not exist')}")

@@ -63,7 +63,7 @@ class Driver:
             QueueSource(client, queues, ledger, self.deliver, self.now) if queues and ledger else None
         )
         if self.queue_source:
-            self.metrics.registry.register(QueueMetrics(self.queue_source))
+            self.metrics.registry.register(QueueMetrics(self.queue_source, self.view.line))
         self.extenders = Extenders(client, profiles[0].extenders, self.watchers[KINDS.index(NODES)])
         self._provisioner = Provisioner(client, self.view, provisioning_class) if provisioning_class else None
         self.deciding = False
