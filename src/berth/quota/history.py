@@ -23,7 +23,7 @@ class History:
         self.dormant: dict[Name, float] = {}
         self.timeline = timeline
         #: A standby counts nothing.
-        self.is_running = False
+        self.is_running = self._has_begun = False
         self._siblings: dict[tuple[str, bool], dict[Name, Meter]] = {}
         self._accounts: dict[Meter, tuple[Name, Account]] = {}
         self._means: dict[tuple[str, bool], tuple[Use, float]] = {}
@@ -66,6 +66,7 @@ class History:
 
     def start(self) -> None:
         """Counts from now on, if it has not yet, and takes in what every account uses."""
+        self._begin(self.timeline.now)
         self.is_running = True
         self.follow([account for _, account in self._accounts.values()])
 
@@ -84,6 +85,7 @@ class History:
 
     def restore(self, stored: dict[Name, Meter], now: float) -> None:
         """Adds what earlier processes counted. Those that they did not know are new."""
+        self._begin(now)
         stored = {name: deepcopy(meter) for name, meter in stored.items()}
         families: dict[tuple[str, bool], list[Meter]] = {}
         for name, past in stored.items():
@@ -106,6 +108,12 @@ class History:
             if meter.halflife:
                 meter.recent, meter.span = plus(meter.recent, past.recent), max(meter.span, past.span)
         self.forget_oldest()
+
+    def _begin(self, now: float) -> None:
+        """The time that a standby has waited is no time in which anything was seen to go unused."""
+        for _, meter in () if self._has_begun else self.meters():
+            meter.at, meter.span = now, 0.0
+        self._has_begun = True
 
     def _start_at_mean(self, meter: Meter, name: Name, siblings: Iterable[Meter], now: float) -> None:
         if not meter.halflife:

@@ -35,9 +35,9 @@ class _Entry(Wire):
     user: str = ""
     total: dict[str, _Number] = {}
     recent: dict[str, _Number] = {}
-    span: _Number = 0
-    halflife: _Number = 0
-    weight: Annotated[float, msgspec.Meta(gt=0, le=1e100)] = 1
+    span: _Number = 0.0
+    halflife: _Number = 0.0
+    weight: Annotated[float, msgspec.Meta(gt=0, le=1e100)] = 1.0
 
 
 class _Record(_Versioned):

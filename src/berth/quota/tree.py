@@ -103,14 +103,14 @@ class Tree:
             # A half-life on every one of some siblings says as much as one on their parent.
             queue.halflife = queue.halflife or min(each.halflife for each in children)
             queue.is_weighted |= bool(queue.halflife or any(each.weight for each in children))
-        self._history.open(queue, (path, ""), (parent or queue).halflife, spec.policy.weight or 1)
+        self._history.open(queue, (path, ""), (parent or queue).halflife, spec.policy.weight or 1.0)
         return queue
 
     def _user_in(self, leaf: Queue, user: str) -> Account:
         title = f"user {user} in {leaf.title}"
         if (account := leaf.subaccounts.get(title)) is None:
             account = leaf.subaccounts[title] = Account(title, leaf, Bounds())
-            self._history.open(account, (leaf.path, user), leaf.halflife, 1)
+            self._history.open(account, (leaf.path, user), leaf.halflife, 1.0)
         return account
 
 
