@@ -56,12 +56,21 @@ class Cause(Enum):
     MOVE = "move"
     #: They were backfilled on an estimate, and have outlasted it.
     OVERRUN = "overrun"
+    #: Their gang has run below its minimum for too long.
+    BROKEN = "broken"
+    #: Their queue is over a max that was lowered.
+    QUOTA = "quota"
+
+    @property
+    def has_asker(self) -> bool:
+        return self not in (Cause.BROKEN, Cause.QUOTA)
 
 
 @dataclass(slots=True)
 class Evict:
     """Delete the victims, or for a move ask the Eviction API. Then answer with `EvictionEnded`."""
 
+    #: For a cause that has no asker, one of the victims and its node.
     preemptor: Pod
     node: str
     victims: Sequence[Pod]

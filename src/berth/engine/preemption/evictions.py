@@ -5,10 +5,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from berth.engine.actions import Cause, Evict
 from berth.engine.preemption.cost import Damage
 from berth.engine.preemption.policy import VictimPolicy
 from berth.model.pod import Pod
 from berth.state.cluster import Cluster
+
+
+def evict_unasked(cluster: Cluster, victims: Sequence[Pod], cause: Cause) -> list[Evict]:
+    """For a cause that has no asker. A victim that survives is no longer `evicting`, and nothing retries."""
+    evicted = [each for each in victims if not (each.placeholder or cluster.any_leaving([each.uid]))]
+    for victim in victims:
+        cluster.set_evicting(victim.uid, True)
+    return [Evict(evicted[0], cluster.placed[evicted[0].uid].name, evicted, cause)] if evicted else []
 
 
 @dataclass(frozen=True, eq=False)

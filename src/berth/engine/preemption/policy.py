@@ -112,7 +112,7 @@ class ByQuota(VictimPolicy):
         return self._rules.ledger.is_last_choice(pod)
 
     def is_first_choice(self, pod: Pod) -> bool:
-        return self._rules.is_leaving(pod)
+        return self._rules.is_first_choice(pod)
 
     def overdraft(self, cluster: Cluster) -> tuple[Totals, Sequence[Pod]] | None:
         return self._rules.overdraft()

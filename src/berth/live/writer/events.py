@@ -1,4 +1,4 @@
-"""Events about pods, with repeats folded into a series."""
+"""Events about pods and their owners, with repeats folded into a series."""
 
 import asyncio
 import socket
@@ -10,6 +10,8 @@ from functools import partial
 from berth.live import logs
 from berth.live.client.requests import MERGE_PATCH, ApiError, Client
 from berth.live.writer.dispatcher import Dispatcher, Lane
+from berth.model.base import Wire
+from berth.model.evictions import EVICTION
 from berth.model.pod import Pod
 
 _NOTE_BYTES = 1024
@@ -32,6 +34,15 @@ FAILED_SCHEDULING = Topic("Warning", "FailedScheduling", "Scheduling")
 AWAITING_DEVICES = Topic("Normal", "BindingConditionsPending", "Scheduling")
 PREEMPTED = Topic("Normal", "Preempted", "Preempting")
 MOVED = Topic("Normal", "Moved", "Moving")
+EVICTED_PODS = Topic("Warning", "EvictedPods", "Evicting")
+
+
+class Reference(Wire):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    uid: str
 
 
 @dataclass(slots=True, eq=False)
@@ -42,6 +53,9 @@ class _Event:
     related: Pod | None
     first_ns: int
     last_ns: int
+    #: What it is about, if not the pod; and the record of an eviction, if it carries one.
+    regarding: Reference | None = None
+    eviction: str = ""
     count: int = 1
     created: bool = False
     queued: bool = True
@@ -57,7 +71,15 @@ class Recorder:
         self._warnings: dict[str, _Event] = {}
         self._dropping = logs.Recurring("Dropping an Event")
 
-    def record(self, topic: Topic, pod: Pod, note: str, related: Pod | None = None) -> None:
+    def record(
+        self,
+        topic: Topic,
+        pod: Pod,
+        note: str,
+        related: Pod | None = None,
+        regarding: Reference | None = None,
+        eviction: str = "",
+    ) -> None:
         # The time is also what makes each name unique.
         now = self._last_ns = max(time.time_ns(), self._last_ns + 1)
         event = self._warnings.get(pod.uid) if topic is FAILED_SCHEDULING else None
@@ -70,7 +92,7 @@ class Recorder:
                     0 if event.count == 2 else _SERIES_SECONDS, self._submit, event
                 )
             return
-        event = _Event(topic, pod, note, related, now, now)
+        event = _Event(topic, pod, note, related, now, now, regarding, eviction)
         if topic is FAILED_SCHEDULING:
             self._warnings[pod.uid] = event
         self._submit(event)
@@ -117,8 +139,9 @@ class Recorder:
             if error.code != 404:
                 raise
         controller = (event.related or pod).shape.scheduler_name
+        marks = {"labels": {EVICTION: "true"}, "annotations": {EVICTION: event.eviction}}
         body = {
-            "metadata": {"name": name, "namespace": pod.namespace},
+            "metadata": {"name": name, "namespace": pod.namespace, **(marks if event.eviction else {})},
             "eventTime": _micro_time(event.first_ns),
             "series": series,
             "reportingController": controller,
@@ -126,7 +149,7 @@ class Recorder:
             "type": event.topic.type,
             "reason": event.topic.reason,
             "action": event.topic.action,
-            "regarding": _reference(pod),
+            "regarding": event.regarding or _reference(pod),
             "related": event.related and _reference(event.related),
             "note": _shortened(event.note),
         }
@@ -139,8 +162,8 @@ class Recorder:
         event.created = True
 
 
-def _reference(pod: Pod) -> dict[str, str]:
-    return {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
+def _reference(pod: Pod) -> Reference:
+    return Reference("v1", "Pod", pod.namespace, pod.name, pod.uid)
 
 
 def _micro_time(nanoseconds: int) -> str:

@@ -9,21 +9,23 @@ from berth.engine.changes import Change, EvictionEnded
 from berth.live import logs
 from berth.live.client.requests import ApiError, Client
 from berth.live.writer.dispatcher import Dispatcher, Lane, must_repeat
-from berth.live.writer.events import MOVED, PREEMPTED, Recorder
+from berth.live.writer.eviction_reports import EvictionReport, EvictionReporter
 from berth.live.writer.statuses import is_gone, patch_status, pod_path, timestamp
-from berth.model.lifetime import MOVABLE
 from berth.model.pod import Pod
 
 _PURPOSES = {
     Cause.PRIORITY: "accommodate a higher priority pod",
     Cause.GUARANTEE: "give a queue its guarantee",
     Cause.OVERRUN: "end a run that has outlasted its expected runtime",
+    Cause.BROKEN: "end a gang that has run below its minimum for too long",
+    Cause.QUOTA: "bring a queue within its max",
 }
 
 
 @dataclass(slots=True)
 class _Eviction:
     action: Evict
+    report: EvictionReport
     #: How many victims have been dealt with.
     done: int = 0
     survivors: list[str] = field(default_factory=list)
@@ -32,16 +34,20 @@ class _Eviction:
 
 class Evictor:
     def __init__(
-        self, client: Client, dispatcher: Dispatcher, events: Recorder, deliver: Callable[[Change], None]
+        self,
+        client: Client,
+        dispatcher: Dispatcher,
+        reporter: EvictionReporter,
+        deliver: Callable[[Change], None],
     ) -> None:
         self._client = client
         self._dispatcher = dispatcher
-        self._events = events
+        self._reporter = reporter
         self._deliver = deliver
         self._refusals = logs.Recurring("Cannot move a pod")
 
     def evict(self, action: Evict) -> None:
-        eviction = _Eviction(action)
+        eviction = _Eviction(action, self._reporter.begin(action))
         if action.cause is Cause.MOVE:
             self._dispatcher.submit(Lane.URGENT, partial(self._move_in_turn, eviction))
             return
@@ -50,12 +56,11 @@ class Evictor:
 
     async def _preempt(self, eviction: _Eviction, victim: Pod, failures: int) -> None:
         action = eviction.action
-        preemptor, node = action.preemptor, victim.node_name or action.node
         condition = {
             "type": "DisruptionTarget",
             "status": "True",
             "reason": "PreemptionByScheduler",
-            "message": f"{preemptor.shape.scheduler_name}: preempting to {_PURPOSES[action.cause]}",
+            "message": f"{action.preemptor.shape.scheduler_name}: preempting to {_PURPOSES[action.cause]}",
             "lastTransitionTime": timestamp(),
             "observedGeneration": victim.generation,
         }
@@ -69,20 +74,23 @@ class Evictor:
                 eviction.survivors.append(victim.uid)
                 eviction.failure = str(error)
         else:
-            logs.info(2, "Preempted pod", preemptor=preemptor.key, victim=victim.key, node=node)
-            self._events.record(
-                PREEMPTED, victim, f"Preempted by pod {preemptor.uid} on node {node}", preemptor
-            )
+            self._reporter.evicted(eviction.report, victim)
         eviction.done += 1
         if eviction.done == len(action.victims):
-            self._deliver(EvictionEnded(preemptor.uid, tuple(eviction.survivors), eviction.failure))
+            self._end(eviction)
 
     async def _move_in_turn(self, eviction: _Eviction, failures: int) -> None:
         """Once one pod may not go, to move the rest would be of no use."""
-        action = eviction.action
-        for victim in action.victims[eviction.done :]:
+        victims = eviction.action.victims
+        for victim in victims[eviction.done :]:
+            body = {
+                "apiVersion": "policy/v1",
+                "kind": "Eviction",
+                "metadata": {"name": victim.name, "namespace": victim.namespace},
+                "deleteOptions": {"preconditions": {"uid": victim.uid}},
+            }
             try:
-                await self._move(victim, action)
+                await self._client.request("POST", f"{pod_path(victim)}/eviction", body)
             except ApiError as error:
                 # A 429 is how a disruption budget refuses, which it may do for days.
                 if error.code != 429 and must_repeat(error, failures):
@@ -91,23 +99,14 @@ class Evictor:
                     self._refusals.happened(pod=victim.key, err=str(error))
                     eviction.failure = str(error)
                     break
+            else:
+                self._reporter.evicted(eviction.report, victim)
             eviction.done += 1
-        survivors = tuple([each.uid for each in action.victims[eviction.done :]])
-        self._deliver(EvictionEnded(action.preemptor.uid, survivors, eviction.failure))
+        eviction.survivors = [each.uid for each in victims[eviction.done :]]
+        self._end(eviction)
 
-    async def _move(self, victim: Pod, action: Evict) -> None:
-        body = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": victim.name, "namespace": victim.namespace},
-            "deleteOptions": {"preconditions": {"uid": victim.uid}},
-        }
-        await self._client.request("POST", f"{pod_path(victim)}/eviction", body)
-        asker, destination = action.preemptor, action.destinations[victim.uid]
-        whom = f"gang {asker.shape.gang}" if asker.shape.gang else f"pod {asker.key}"
-        logs.info(2, "Moved pod", pod=victim.key, node=victim.node_name, to=destination, asker=asker.key)
-        note = (
-            f"Evicted to make room for {whom}, as it is annotated {MOVABLE}."
-            f" Room for its replacement is held on node {destination}."
+    def _end(self, eviction: _Eviction) -> None:
+        self._reporter.end(eviction.report)
+        self._deliver(
+            EvictionEnded(eviction.action.preemptor.uid, tuple(eviction.survivors), eviction.failure)
         )
-        self._events.record(MOVED, victim, note, asker)

@@ -17,7 +17,6 @@ from berth.engine.actions import (
     Prepare,
     Report,
     ShowDemand,
-    ShowGang,
     SkipDeleting,
 )
 from berth.engine.changes import BindFailed, Change, Prepared
@@ -27,9 +26,9 @@ from berth.live.client.watches import Watcher
 from berth.live.serving.metrics import Metrics
 from berth.live.writer.dispatcher import Dispatcher, Lane, must_repeat
 from berth.live.writer.events import AWAITING_DEVICES, FAILED_SCHEDULING, SCHEDULED, Recorder
+from berth.live.writer.eviction_reports import EvictionReporter
 from berth.live.writer.evictions import Evictor
 from berth.live.writer.extenders import Extenders
-from berth.live.writer.gang_status import GangStatusWriter
 from berth.live.writer.pause_pods import PausePods
 from berth.live.writer.preparation import Preparation, RefusedError
 from berth.live.writer.statuses import StatusWriter, pod_path
@@ -60,9 +59,9 @@ class Writer:
         self._extenders = extenders
         self._statuses = StatusWriter(client, self.dispatcher)
         self.pause_pods = PausePods(client, self.dispatcher, self._statuses, pause_image)
-        self._gangs = GangStatusWriter(client, self.dispatcher)
         self._events = Recorder(client, self.dispatcher)
-        self._evictor = Evictor(client, self.dispatcher, self._events, deliver)
+        reporter = EvictionReporter(metrics.view, watchers, self._events, metrics.registry)
+        self._evictor = Evictor(client, self.dispatcher, reporter, deliver)
         self._full = False
         self._refusals = logs.Recurring("Binding failed")
 
@@ -95,8 +94,6 @@ class Writer:
                 self._statuses.nominate(pod, node)
             case ClearNomination(pod):
                 self._statuses.clear_nomination(pod)
-            case ShowGang():
-                self._gangs.show(action)
             case ShowDemand():
                 self.pause_pods.show(action)
             case Fail(pod, reason, message):
