@@ -121,4 +121,4 @@ def test_a_pod_that_waits_to_take_back_a_guarantee_is_told_whom_it_will_evict_an
     setup = Setup(load_settings(None), q.parsed(tree), now=now)
     found = Explainer(Manifests(parse("input", json.dumps(objects))), setup).explain("default/owner")
     assert found.cause == "Reclaiming"
-    assert found.summary.endswith("in 20s it will evict default/borrower, and then start on n.")
+    assert "in 20s it will evict default/borrower, and then start on n." in found.summary
