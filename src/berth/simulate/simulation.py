@@ -56,6 +56,11 @@ from berth.simulate.start_order import StartOrder
 T = TypeVar("T", bound=ApiObject)
 
 Status = Literal["running", "scheduled", "waiting", "preempted", "finished", "failed", "deleted"]
+_EVICTED = {
+    Cause.MOVE: "moved for {asker} on node {node}",
+    Cause.BROKEN: "evicted from node {node}, since its gang stayed below its minimum",
+    Cause.QUOTA: "evicted from node {node}, since its queue was over its max",
+}
 _PHASES = {"finished": "Succeeded", "failed": "Failed"}
 
 
@@ -365,12 +370,13 @@ class Simulation:
         for victim in eviction.victims:
             outcome = self.outcomes[victim.uid]
             where = outcome.node or ""
-            self._evict(victim, f"{'moved for' if is_move else 'preempted by'} {asker.key} on node {where}")
+            why = _EVICTED.get(eviction.cause, "preempted by {asker} on node {node}")
+            self._evict(victim, why.format(asker=asker.key, node=where))
             if is_move and not self._timed:
                 # Over time it is the replay that brings evicted pods back.
                 self.store(unscheduled(outcome.pod))
                 self.outcomes[victim.uid].moved_from = where
-            self.outcomes[victim.uid].preemptor = asker.key
+            self.outcomes[victim.uid].preemptor = asker.key if eviction.cause.has_asker else ""
         self.apply(EvictionEnded(asker.uid))
 
     def bind(self, uid: str, node: str) -> None:
