@@ -6,7 +6,7 @@ from collections import Counter
 from berth.engine.actions import Cause, Evict
 from berth.model.lifetime import MOVABLE
 from tests.support.claim_history import CLAIM
-from tests.support.generate_mixed import FleetGenerator
+from tests.support.generate_mixed import FleetGenerator, SharingFleetGenerator
 from tests.support.mixed_history import MixedHistory, unit_of
 from tests.support.moving import from_template
 
@@ -84,3 +84,7 @@ class FleetHistory(MixedHistory):
             assert pod.shape.priority <= eviction.preemptor.shape.priority
             assert cluster.holds[f"{pod.uid}:replacement"].host.name == eviction.destinations[pod.uid]
             assert not pod.shape.gang or cluster.gangs.surplus(pod.shape.gang, cluster.evicting)[""] >= 0
+
+
+class SharingFleetHistory(FleetHistory):
+    generator = SharingFleetGenerator

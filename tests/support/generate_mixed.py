@@ -10,16 +10,19 @@ from tests.support import claims as c
 from tests.support import objects as o
 from tests.support import queues as q
 from tests.support import reference_queues as rq
-from tests.support.generate_claims import ClaimGenerator
+from tests.support.generate_claims import NODES, ClaimGenerator, SharingGenerator
 from tests.support.moving import annotated, from_template, owned
 
 
 class MixedGenerator(ClaimGenerator):
     def __init__(self, seed):
         super().__init__(seed)
-        self.tree = rq.random_tree(self) if seed % 2 else None
+        self.tree = self.queues() if seed % 2 else None
         self.leaves = rq.Quotas(self.tree).leaves if self.tree else [None]
         self.options = {"queues": self.tree}
+
+    def queues(self):
+        return rq.random_tree(self)
 
     def cluster(self):
         return [*super().cluster(), self.budget(), self.budget()]
@@ -37,7 +40,10 @@ class MixedGenerator(ClaimGenerator):
         """The objects to create."""
         name, leaf = self.name("job"), self.choice(self.leaves)
         make = self.choices([self._lone_pods, self._gang, self._task_groups], [5, 4, 1.5])[0]
-        return make(name, leaf, self.randint(0, 3))
+        return make(name, leaf, self._priority())
+
+    def _priority(self):
+        return self.randint(0, 3)
 
     def _pod(self, name, leaf, priority, cpu, claims, labels=None):
         """With the claims that it needs, if `claims` is set."""
@@ -85,6 +91,32 @@ class FleetGenerator(MixedGenerator):
         self.policy = replace(PRESETS["gpu"], min_runtime=self.choice([0, 0, 20]))
         self.options |= {"policy": self.policy, "timing": Timing(reserve_after=self.choice([5, 300]))}
 
+    def queues(self):
+        """Three teams whose guarantees are worth taking back, with limits by model and unequal weights."""
+        by_model = [f"{o.GPU}@model={model}" for model in "xy"]
+
+        def team(name):
+            guaranteed = {"vcore": self.randint(3, 7)} | {
+                self.choice([o.GPU, *by_model]): 2 for _ in range(self.randint(0, 1))
+            }
+            most = {key: self.randint(2, 6) for key in (o.GPU, *by_model) if self.random() < 0.4}
+            most |= {"vcore": self.randint(7, 12)} if self.random() < 0.4 else {}
+            properties = {"preemption.delay": "5s", "berth.weight": self.choice("112")}
+            return q.queue(name, guaranteed=guaranteed, most=most, properties=properties)
+
+        return q.tree(
+            *map(team, "abc"), root={"properties": self.choice([{}, {"berth.fairshare.halflife": "1h"}])}
+        )
+
+    def node(self, name):
+        node = super().node(name)
+        node["metadata"]["labels"]["model"] = "xy"[int(name[1:]) % 2]
+        return node
+
+    def _priority(self):
+        """Only equals and weaker pods are moved, or give a guarantee back."""
+        return self.choice([0, 1, 1, 1, 2])
+
     def _lone_pods(self, name, leaf, priority):
         if self.random() < 0.3:
             return self._pod(f"{name}-0", leaf, priority, self.choice("34"), claims=False)
@@ -104,3 +136,14 @@ class FleetGenerator(MixedGenerator):
             self.device_claims.pop()
             return from_template(pod, made[-1])
         return [*made, pod]
+
+
+class SharingFleetGenerator(FleetGenerator, SharingGenerator):
+    """With shared, partitioned and tainted devices in the place of volumes and whole ones."""
+
+    def cluster(self):
+        whole = c.device_class("whole", f'{c.attribute("kind")} == "whole"', extendedResourceName=o.GPU)
+        return [*super().cluster(), whole, *map(self.node, NODES)]
+
+    def supply(self):
+        return self.choice([self.budget, self.rule])()

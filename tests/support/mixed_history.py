@@ -171,7 +171,8 @@ class MixedHistory(ClaimHistory):
             host, app = cluster.placed[pod.uid], ledger and ledger.application_of[pod.uid]
             for name, _ in pod.shape.requests.amounts:
                 assert host.free(name) >= 0 or not host.allocatable(name)
-                assert all(headroom(each, name, False) >= 0 for each in (app.limited if app else ()))
+            for name, _ in ledger.bill_of(pod).amounts if app else ():
+                assert all(headroom(each, name, False) >= 0 for each in app.limited), (pod.name, name)
             if gang := pod.shape.gang:
                 assert min(cluster.gangs.surplus(gang, cluster.evicting).values()) >= 0 or pod.shape.role
 
