@@ -15,24 +15,32 @@ _SWITCHES = {
     "device-preemption": "let priority preemption free DRA devices",
     "reclaim-straddling": "let a queue take back its guarantee from a gang that is partly borrowing",
 }
+_DURATIONS = {
+    "min-runtime": "protect a pod or gang from eviction for this long after it starts (default 0)",
+    "lost-member-hold": "keep a running gang's lost member's room for its replacement (default 30s)",
+    "broken-gang-timeout": "evict a gang that has run below its minimum for this long (default 0: never)",
+    "max-placeholder-hold": "keep room for a task group's missing members no longer than this (default 1h)",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "GPU fleets", "Turn one part of a preset off with =false: --moves=false."
     )
-    group.add_argument("--preset", choices=PRESETS, help="turn on all the switches below")
+    group.add_argument("--preset", choices=PRESETS, help="turn on the five switches below")
     for name, about in _SWITCHES.items():
         part = name.replace("-", "_")
         # Spelled out, because a switch with an optional value would take the path that follows it.
         for spelling, value in (("", True), ("=true", True), ("=false", False)):
             text = argparse.SUPPRESS if spelling else about
             group.add_argument(f"--{name}{spelling}", dest=part, action="store_const", const=value, help=text)
+    for name, about in _DURATIONS.items():
+        group.add_argument(f"--{name}", type=_seconds, metavar="DURATION", help=about)
     group.add_argument(
-        "--min-runtime",
-        type=_seconds,
-        metavar="DURATION",
-        help="protect a pod or gang from eviction for this long after it starts (default 0)",
+        "--max-placeholders",
+        type=_count,
+        metavar="N",
+        help="for how many missing members one queue's task groups may keep room (default 1000)",
     )
 
 
@@ -46,7 +54,14 @@ def policy(args: argparse.Namespace) -> Policy:
 def flags_for(policy: Policy) -> list[str]:
     """The flags that give another process this policy."""
     switches = [f"--{name}" for name in _SWITCHES if getattr(policy, name.replace("-", "_"))]
-    return [*switches, f"--min-runtime={policy.min_runtime:f}s"] if policy.min_runtime else switches
+    durations = [f"--{name}={getattr(policy, name.replace('-', '_')):f}s" for name in _DURATIONS]
+    return [*switches, *durations, f"--max-placeholders={policy.max_placeholders}"]
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdecimal() and len(text) < 10):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
 
 
 def _seconds(text: str) -> float:
