@@ -7,7 +7,7 @@ from berth.model.base import Result
 from berth.model.words import counted, listed
 from berth.recording.playback import Playback
 from berth.recording.recording import Gap, Recording
-from berth.simulate.figures import span
+from berth.simulate.figures import number, span
 
 _MAX_GAPS = 3
 
@@ -54,9 +54,12 @@ def _lengths(recording: Recording, replays: Sequence[Playback]) -> Iterator[str]
     fates = recording.fates
     running = sum(life.bound is not None for life in fates.alive.values())
     never = recording.withdrawn + len(fates.alive) - running
+    guessed = listed([number(each.guessed / 3600) for each in replays])
     yield (
         f"How long a pod that never started would have run is not known ({counted(never, 'pod')}). If a "
         "replay starts it, it runs to its time limit, or until it was really deleted or the recording ends."
+    ) + (
+        f" Such pods account for {guessed} of the GPU-hours used." if any(e.guessed for e in replays) else ""
     )
     yield (
         f"How long a pod that never ended would have run is not known ({counted(running, 'pod')}). "
@@ -71,8 +74,9 @@ def _lengths(recording: Recording, replays: Sequence[Playback]) -> Iterator[str]
         spared = listed([f"{each.cut_short:,}" for each in replays])
         yield (
             f"How long a preempted pod with no known replacement would have run is not known "
-            f"({counted(unreplaced, 'pod')}). It runs no longer than it really did, which flatters a replay: "
-            f"{spared} of them thus left with no eviction."
+            f"({counted(unreplaced, 'pod')}). It runs as long as it did, and at least until it was "
+            "preempted. That flatters a replay: "
+            f"{spared} of them then left with no eviction."
         )
     if recording.disrupted:
         yield (

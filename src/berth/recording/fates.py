@@ -19,11 +19,11 @@ from berth.recording.lines import PREEMPTION, How, encode
 
 # A controller that has not replaced a preempted pod in so many seconds is taken not to.
 _REPLACED_WITHIN = 600
-_RECORD = struct.Struct("<Bd")
+_RECORD = struct.Struct("<Bdd")
 
 
 class End(IntEnum):
-    #: It still waited or ran at the end of the recording.
+    #: It still ran at the end of the recording.
     NONE = 0
     SUCCEEDED = 1
     FAILED = 2
@@ -34,6 +34,8 @@ class End(IntEnum):
     PREEMPTED = 5
     #: It took over a preempted pod's work, so its fate is told as that pod's.
     REPLACEMENT = 6
+    #: It had not started by the end of the recording.
+    WAITING = 7
 
 
 _ENDS = {"succeeded": End.SUCCEEDED, "failed": End.FAILED, "deleted": End.DELETED, "lost": End.DELETED}
@@ -42,6 +44,8 @@ _ENDS = {"succeeded": End.SUCCEEDED, "failed": End.FAILED, "deleted": End.DELETE
 class Fate(NamedTuple):
     end: End
     seconds: float = math.inf
+    #: When it ended, in seconds since the epoch.
+    time: float = math.inf
 
 
 @dataclass(slots=True)
@@ -76,8 +80,8 @@ class Fates:
 
     def __getitem__(self, number: int) -> Fate:
         stored = os.pread(self._file.fileno(), _RECORD.size, number * _RECORD.size)
-        end, seconds = _RECORD.unpack(stored.ljust(_RECORD.size, b"\0"))
-        return Fate(End(end), seconds) if end else Fate(End.NONE)
+        end, *times = _RECORD.unpack(stored.ljust(_RECORD.size, b"\0"))
+        return Fate(End(end), *times) if end else Fate(End.NONE)
 
     def close(self) -> None:
         self._file.close()
@@ -89,8 +93,8 @@ class Fates:
         likeness = hash(encode(marks)) if owner else None
         if work := self._adopt(likeness, time):
             work.uid, self.replaced = pod.key, self.replaced + 1
-            self._write(work.number, End.NONE, 0)
-            self._write(self.arrivals, End.REPLACEMENT, 0)
+            self._write(work.number, Fate(End.NONE))
+            self._write(self.arrivals, Fate(End.REPLACEMENT))
         self.alive[pod.key] = Life(work or _Work(self.arrivals, pod.key), likeness)
         self.arrivals += 1
 
@@ -112,9 +116,17 @@ class Fates:
         if work.uid != uid:
             return
         if work.longest is None:
-            self._write(work.number, End.WITHDRAWN, math.inf)
+            self._write(work.number, Fate(End.WITHDRAWN))
         else:
-            self._write(work.number, End.PREEMPTED if life.preempted else _ENDS[how], work.longest)
+            self._write(
+                work.number, Fate(End.PREEMPTED if life.preempted else _ENDS[how], work.longest, time)
+            )
+
+    def finish(self) -> None:
+        """At the end of the recording."""
+        for life in self.alive.values():
+            if life.bound is None and life.work.longest is None:
+                self._write(life.work.number, Fate(End.WAITING))
 
     def _adopt(self, likeness: int | None, time: float) -> _Work | None:
         waiting, found = self._orphans.get(likeness), None
@@ -125,8 +137,8 @@ class Fates:
             self._orphans.pop(likeness, None)
         return found
 
-    def _write(self, number: int, end: End, seconds: float) -> None:
+    def _write(self, number: int, fate: Fate) -> None:
         try:
-            os.pwrite(self._file.fileno(), _RECORD.pack(end, seconds), number * _RECORD.size)
+            os.pwrite(self._file.fileno(), _RECORD.pack(*fate), number * _RECORD.size)
         except OSError as error:
             raise InputError(f"{tempfile.gettempdir()}: {error.strerror}") from None

@@ -25,7 +25,7 @@ from berth.recording.scenery import Scenery
 from berth.simulate.manifests import Manifest, Manifests
 from berth.simulate.replay import ARRIVAL, Ending, Replay
 from berth.simulate.simulation import Outcome, Setup, Status
-from berth.simulate.tally import Stint
+from berth.simulate.tally import GPUS, Stint
 
 _MAX_FAULTS = 10
 _NEVER = Ending(math.inf, "finished")
@@ -57,6 +57,8 @@ class Playback(Replay):
         self.skipped = 0
         #: Pods that were really preempted, and here ran out their recorded time.
         self.cut_short = 0
+        #: The GPU-seconds of the pods that never really started.
+        self.guessed = 0.0
         self._recording, self._rules = recording, rules
         self._profiles = {each.name for each in setup.settings.profiles}
         self._follows_queues = setup.queues is recording.queues
@@ -116,6 +118,13 @@ class Playback(Replay):
 
     def _conclude(self) -> None:
         self.horizon = self._until
+        for uid, stints in self.stints.items():
+            self._count_guesses(uid, stints)
+
+    def _count_guesses(self, uid: str, stints: Sequence[Stint]) -> None:
+        if self._end_of(uid) in (End.WITHDRAWN, End.WAITING):
+            ran = [(each, min(each.ended, self._until) - each.started) for each in stints if each.node]
+            self.guessed += sum(seconds * dict(each.holding).get(GPUS, 0) for each, seconds in ran)
 
     def _take_caveats(self) -> None:
         """A pod's go with it, so they are taken as it comes."""
@@ -130,6 +139,7 @@ class Playback(Replay):
             self._statuses[outcome.status] += 1
             self._lost_a_pod |= self._wants_a_node(outcome)
             self._scenery.pod_left(uid, stints[-1].job.gang)
+            self._count_guesses(uid, stints)
             self.on_gone(outcome, stints)
             self._forget(uid)
         self._scenery.end_instant()
@@ -150,12 +160,14 @@ class Playback(Replay):
     def _ending(self, given: api.Pod) -> Ending:
         if given.key in self._as_recorded:
             return _NEVER
-        fate = self._fates.get(given.key)
-        return (
-            Ending(fate.seconds, *_ENDINGS[fate.end])
-            if fate and fate.end in _ENDINGS
-            else super()._ending(given)
-        )
+        if (fate := self._fates.get(given.key)) is None:
+            return super()._ending(given)
+        if fate.end is End.PREEMPTED:
+            # It had more to do, so it must not be gone before the pod that it made room for comes.
+            return Ending(max(fate.seconds, fate.time - self.simulation.now), *_ENDINGS[fate.end])
+        if fate.end in _ENDINGS:
+            return Ending(fate.seconds, *_ENDINGS[fate.end])
+        return Ending(super()._ending(given).after, "finished", "it has run to its time limit")
 
     def _end(self, stint: Stint, ending: Ending) -> None:
         self.cut_short += stint.ended == math.inf and self._end_of(stint.uid) is End.PREEMPTED

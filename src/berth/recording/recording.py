@@ -67,6 +67,7 @@ class Recording:
             self._line_count += 1
             self._read(line)
             on_arrival(self.pods)
+        self.fates.finish()
         self.first_fates = {uid: self.fates[number] for uid, number in numbers.items()}
         self.torn = reader.torn
 

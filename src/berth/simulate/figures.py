@@ -14,6 +14,13 @@ MAX_GROUPS = 12
 #: Which way a figure is better, if either.
 LESS, NEITHER, MORE = -1, 0, 1
 _AT_LEAST = "≥ "
+_PHRASES = {
+    "GPU-hours used": "{} GPU-hour{s} used",
+    "GPUs used": "{} GPU{s} used",
+    "Mean wait": "a mean wait of {}",
+    "Pods that never started": "{} pod{s} that never started",
+}
+_STATUSES = {"running": "running from the start", "scheduled": "still running", "waiting": "still waiting"}
 _UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
 
 
@@ -46,7 +53,10 @@ class Part:
 
     def row(self, figure: Literal["mean", "median", "p99", "longest"], label: str = "") -> Row:
         values = [getattr(each, figure) if each and each.count else None for each in self.waits]
-        bounds = [bool(each and each.never_started) for each in self.waits]
+        bounds = [
+            bool(value and each and each.never_started)
+            for each, value in zip(self.waits, values, strict=True)
+        ]
         return compare(label or self.label, values, span, LESS, bounds)
 
 
@@ -101,21 +111,20 @@ def compare(
 def verdicts(runs: Sequence[Scored]) -> list[str]:
     """A sentence for each run but the first, or else for the only one."""
     rows = {row.label: row.cells for row in headline(runs)}
-    unit = "GPU-hours" if "GPU-hours used" in rows else "GPUs"
+    phrases = {label: phrase for label, phrase in _PHRASES.items() if label in rows}
+    if len(phrases) > 1 and not any(each.value for each in rows["Pods that never started"]):
+        del phrases["Pods that never started"]
+
+    def worded(phrase: str, cell: Cell) -> str:
+        text = phrase.format(cell.text.replace(_AT_LEAST, "at least "), s="s" * (cell.value != 1))
+        return f"{text} ({change})" if (change := cell.relative or cell.difference) else text
+
     sentences = []
     for index in range(1, len(runs)) or [0]:
-        parts = []
-        if used := rows.get(f"{unit} used"):
-            parts.append(f"{_changed(used, index)} {unit} were used")
-        if waits := rows.get("Mean wait"):
-            parts.append(f"the mean wait was {_changed(waits, index)}")
-        if any(each.value for each in rows["Pods that never started"]) or not parts:
-            parts.append(
-                f"pods that never started came to {_changed(rows['Pods that never started'], index)}"
-            )
-        subject = f"With {runs[index].name}, against {runs[0].name}: " if index else ""
-        sentence = f"{subject}{listed(parts)}."
-        sentences.append(sentence[0].upper() + sentence[1:])
+        subject = f"{runs[index].name}, against {runs[0].name}" if index else runs[0].name
+        sentences.append(
+            f"With {subject}: {listed(worded(e, rows[label][index]) for label, e in phrases.items())}."
+        )
     return sentences
 
 
@@ -151,11 +160,14 @@ def totals(runs: Sequence[Scored]) -> Iterator[Row]:
     """What became of the pods, on how many nodes, and by when."""
     summaries = [each.summary for each in runs]
     yield compare("Nodes", [each.nodes for each in summaries], number, NEITHER)
-    if runs[0].card.seconds:
+    if timed := runs[0].card.seconds:
         yield compare("Time", [each.seconds for each in summaries], span, NEITHER)
     for status in get_args(Status):
-        if any(counts := [each.pods.get(status, 0) for each in summaries]):
-            label = {"running": "running from the start"}.get(status, status)
+        # Over time, whether a preempted pod comes back as itself or as another is a matter of bookkeeping.
+        if any(counts := [each.pods.get(status, 0) for each in summaries]) and not (
+            timed and status == "preempted"
+        ):
+            label = _STATUSES.get(status, status) if timed else status
             yield compare(f"Pods {label}", counts, number, NEITHER)
 
 
@@ -220,14 +232,6 @@ def group_use(runs: Sequence[Scored], parts: Sequence[Part]) -> tuple[str, list[
         for part in parts
     ]
     return ("GPU" if in_gpus else "CPU") + ("-hours" if hours else "s"), rows
-
-
-def _changed(cells: Sequence[Cell], index: int) -> str:
-    cell = cells[index]
-    change = cell.relative or cell.difference
-    return cell.text.replace(_AT_LEAST, "at least ") + (
-        f" ({change.replace('same', 'the same')})" if change else ""
-    )
 
 
 def _gpus(card: Scorecard) -> tuple[float, float]:

@@ -174,12 +174,8 @@ class Replay:
 
     def _comes_back(self, pod: api.Pod) -> bool:
         """After an eviction."""
-        return comes_back(pod)
-
-
-def comes_back(pod: api.Pod) -> bool:
-    owner = pod.metadata.controller
-    return bool(owner and owner.kind != "Node" and not pod.metadata.deletion_timestamp)
+        owner = pod.metadata.controller
+        return bool(owner and owner.kind != "Node" and not pod.metadata.deletion_timestamp)
 
 
 def _run_time(pod: api.Pod) -> float:

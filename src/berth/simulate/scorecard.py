@@ -137,7 +137,7 @@ def is_accelerator(name: str) -> bool:
 
 
 def by_importance(name: str) -> tuple[bool, bool, bool, bool, str]:
-    return name != GPUS, not is_accelerator(name), name != DEVICES, "/" in name, name
+    return name != GPUS, not is_accelerator(name), name != DEVICES, "/" in name or name.endswith(DRA), name
 
 
 def _scorecard(replay: Replay, horizon: float, has_gpus: bool) -> Scorecard:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,9 +13,8 @@ from berth.simulate import figures
 from berth.simulate.curves import Curve, steps
 from berth.simulate.families import by_reason
 from berth.simulate.figures import NEITHER, Part, Row, number, percent
-from berth.simulate.replay import Replay
 from berth.simulate.samples import Durations
-from berth.simulate.scorecard import Scored, score
+from berth.simulate.scorecard import Scored
 from berth.simulate.tally import GPUS
 from berth.web import report_charts
 from berth.web.pages import render
@@ -58,10 +57,6 @@ class _Table:
     def longest(self) -> float:
         """Of its bars."""
         return max([cell.value or 0 for row in self.rows for cell in row.cells], default=0) or 1
-
-
-def report(replays: Mapping[str, Replay]) -> str:
-    return page(score(replays), Provenance("", "", (), ()))
 
 
 def page(runs: Sequence[Scored], provenance: Provenance) -> str:
