@@ -157,6 +157,12 @@ def test_pods_with_no_gpu_spread_as_usual_where_they_strand_none():
     assert relative(packed(*nodes).scores(pod)) == relative(Core(*nodes).scores(pod))
 
 
+def test_pods_too_small_to_change_a_score_still_spread_and_alike_for_every_seed():
+    for seed in range(3):
+        core = packed(*[g.node(name, cpu="900", memory="9Ti") for name in "cab"], seed=seed)
+        assert [place(core, o.pod(f"p{i}", "1m", "1Mi")) for i in range(6)] == list("abcabc")
+
+
 def test_pods_with_no_gpu_do_not_strand_gpus_before_any_has_been_asked_for():
     core = packed(g.node("a"), o.node("plain", "8"), o.service("web", app="web"))
     nodes = [place(core, o.pod(f"p{i}", "2", labels={"app": "web"})) for i in range(5)]

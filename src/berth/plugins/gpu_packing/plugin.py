@@ -10,6 +10,7 @@ from berth.framework.plugin import MAX_SCORE, Packer, Plugin, Reads, Scorer
 from berth.framework.profile import Profile
 from berth.model.devices import DeviceId, ResourceClaim
 from berth.model.pod import Pod
+from berth.model.resources import PODS
 from berth.model.shape import Shape
 from berth.plugins.gpu_packing.fleet import Fleet
 from berth.plugins.gpu_packing.mix import Mix
@@ -25,7 +26,7 @@ _UNSTATED = ("NodeResourcesFit", "NodeResourcesBalancedAllocation", "NodeSortPol
 #: The loss, in GPUs, that halves a GPU pod's score.
 _HALVING_LOSS = 8
 #: A pod with no GPU ignores differences below this many GPUs.
-_NEGLIGIBLE_LOSS = 0.005
+_NEGLIGIBLE_LOSS = 2e-4
 #: What such a pod's best nodes score. Any other loses at least half: more than the default scores can make
 #: up, unless the pod states a preference, which is worth 200.
 _OVER_DEFAULTS, _UNDER_PREFERENCES = 1000, 190
@@ -126,9 +127,14 @@ class _Sparing(Scorer):
     def scores(self, nodes: Selection) -> Floats | None:
         if not self.plugin.has_gpus():
             return None
-        losses = self.plugin.valuation().losses(self.size, _rows(nodes))
+        valuation, rows = self.plugin.valuation(), _rows(nodes)
+        losses = valuation.losses(self.size, rows)
         excess = losses - losses.min()
-        return np.where(excess <= _NEGLIGIBLE_LOSS, self.best, np.floor(self.best / (2 + excess)))
+        scores: Floats = np.where(excess <= _NEGLIGIBLE_LOSS, self.best, np.floor(self.best / (2 + excess)))
+        # Less than one point, so that ties go to the node with the fewest pods, and then by name.
+        return (
+            scores + 1 / (2 + nodes.table.resource(PODS).requested[rows]) - valuation.fleet.name_order[rows]
+        )
 
 
 def _rows(nodes: Selection) -> Ints:

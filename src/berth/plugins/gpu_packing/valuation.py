@@ -20,7 +20,7 @@ from berth.state.selection import ALL, Selection
 
 #: The weights of what the next pod could choose from, of what pods like it could fill, and of what the
 #: average pod's needs could feed.
-_NEXT, _ALIKE, _AVERAGE = np.array([1, 0.25, 2]) / 3.25
+_NEXT, _ALIKE, _AVERAGE = 0.4, 0.2, 0.4
 #: Too small to outweigh a real loss: among equals, a pod takes the fullest node.
 _FULLEST_NODE = 1e-4
 #: What it costs to pass over an alternative that the pod prefers.
