@@ -122,8 +122,9 @@ class Application:
     """Pods that go to one queue together, as one user's."""
 
     __slots__ = (
-        "accounts", "asks_for_gpus", "charges", "key", "limited", "marked", "name", "namespace", "order",
-        "placed", "pods", "queue", "rank", "refusal", "size", "submission", "used", "user", "voices",
+        "_model_keys", "accounts", "asks_for_gpus", "charges", "has_open_costs", "key", "limited", "marked",
+        "name", "namespace", "order", "placed", "pods", "queue", "rank", "refusal", "size", "submission",
+        "used", "user", "voices",
     )  # fmt: skip
     queue: Queue
 
@@ -146,6 +147,7 @@ class Application:
         self.limited: tuple[Account, ...] = ()
         #: Its user's account in the leaf, if the users there take turns.
         self.user: Account | None = None
+        self._model_keys: frozenset[str] | None = None
         self.charges: dict[tuple[str, Charge], Bill] = {}
         #: These only order it among its like, and count a shared claim for each pod.
         self.used: Totals = {}
@@ -155,6 +157,8 @@ class Application:
         self.size = 0
         #: It has a name, and some pod that does.
         self.asks_for_gpus = False
+        #: It is a gang, and what some member costs is known only once that has its devices.
+        self.has_open_costs = False
 
     @property
     def is_counted(self) -> bool:
@@ -169,9 +173,12 @@ class Application:
 
     @property
     def model_keys(self) -> frozenset[str]:
-        return frozenset([key for each in self.accounts for key in each.bounds.model_keys])
+        if self._model_keys is None:
+            self._model_keys = frozenset([key for each in self.accounts for key in each.bounds.model_keys])
+        return self._model_keys
 
     def note_limits(self) -> None:
+        self._model_keys = None
         self.limited = tuple([each for each in self.accounts if each.is_limited])
 
     def post(self, charge: Charge, bill: Bill, sign: int) -> None:

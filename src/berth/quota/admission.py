@@ -141,9 +141,8 @@ class Admission:
         cluster, gang = self._cluster, request.owner.pod.shape.gang
         if request.replaced or any(map(cluster.nominated_node, request.pods)):
             return True
-        gangs, evicting = cluster.gangs, cluster.evicting
-        return (
-            bool(gang and gangs.standing(gang, evicting)) and min(gangs.surplus(gang, evicting).values()) < 0
+        return bool(gang) and 0 < len(cluster.gangs.standing(gang, cluster.evicting)) < cluster.gangs.minimum(
+            gang
         )
 
     def _orders(

@@ -1,13 +1,13 @@
 """What waiting pods would cost: once for each model that they could go to."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from berth.model.base import Value
 from berth.model.pod import Pod
 from berth.model.queues import resource_of
 from berth.quota.accounts import Application
-from berth.quota.amounts import Charges, amount_in, summed
+from berth.quota.amounts import Amount, Charges, amount_in, summed
 from berth.quota.guarantees import is_guaranteed
 from berth.quota.ledger import Confinement, Ledger
 from berth.quota.limits import Asker, excess
@@ -85,6 +85,24 @@ def asker_of(ledger: Ledger, app: Application, pods: Sequence[Pod]) -> Asker | N
     return Asker(own.owner if own else "", min(pod.shape.priority for pod in pods), stay)
 
 
+def can_afford(
+    ledger: Ledger,
+    app: Application,
+    pod: Pod,
+    price: tuple[str, Amount],
+    prices: Collection[tuple[str, Amount]],
+) -> bool:
+    """For an alternative, by its class and least cost. A gang's later members must be paid for too."""
+    tariff, gang = ledger.tariff, pod.shape.gang
+    least, gangs = tariff.bill(pod).amounts, tariff.cluster.gangs
+    later = max(gangs.minimum(gang) - len(gangs.placed.get(gang, ())) - 1, 0) if gang else 0
+    # The pod's least has the cheapest alternative in it, if they are all of one class.
+    counted = min(cost for _, cost in prices) if all(each == price[0] for each, _ in prices) else 0
+    extra = tariff.by_name({price[0]: price[1] - counted})
+    total = summed(extra, [(name, amount_in(least, name) * (1 + later)) for name, _ in extra])
+    return not excess(app, ask_for(ledger, app, total, [pod]), asker=asker_of(ledger, app, [pod]))
+
+
 def has_prior_claim(ledger: Ledger, other: Application, asks: Sequence[Charges], pods: Sequence[Pod]) -> bool:
     """Whether waiting pods are within their guarantee, and what another queue asks for is not."""
     app = ledger.application_of.get(pods[0].uid)
@@ -95,7 +113,7 @@ def has_prior_claim(ledger: Ledger, other: Application, asks: Sequence[Charges],
 
 def models_within_reach(ledger: Ledger, app: Application, pod: Pod, cost: Charges) -> list[Model]:
     """Empty if the application has no key for anything that the pod asks for."""
-    keys = app.model_keys if ledger.tariff.models.keys else frozenset()
+    keys = app.model_keys
     resources = set(map(resource_of, keys))
     if not any(name in resources for name, _ in cost):
         return []

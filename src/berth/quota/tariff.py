@@ -65,12 +65,12 @@ class Tariff:
                 count = MAX_DEVICES_IN_CLAIM if each.allocation_mode == "All" else each.count
                 largest[each.device_class_name] = max(largest.get(each.device_class_name, 0), count)
             add(counts, largest.items(), 1)
-        return self._by_name(counts)
+        return self.by_name(counts)
 
     def under_every_name(self, amounts: Charges) -> Charges:
         """For requests that are no pod's."""
         class_for = self._devices.class_for
-        devices = [self._by_name({class_for[name]: n}) for name, n in amounts if name in class_for]
+        devices = [self.by_name({class_for[name]: n}) for name, n in amounts if name in class_for]
         return summed([each for each in amounts if each[0] not in class_for], *devices)
 
     def gpus(self, amounts: Iterable[tuple[str, float]]) -> float:
@@ -112,10 +112,11 @@ class Tariff:
         delegated = {class_for[name] for name, amount in requested if (name, amount) not in whole}
         unused = {class_for.get(name) for name, _ in whole} - delegated
         by_dra = {each: count for each, count in allocated.items() if each not in unused}
-        own = summed(self.under_every_name(tuple(whole)), self._by_name(by_dra))
-        return own, {key: self._by_name(cost) for key, cost in costs.items()}
+        own = summed(self.under_every_name(tuple(whole)), self.by_name(by_dra))
+        return own, {key: self.by_name(cost) for key, cost in costs.items()}
 
-    def _by_name(self, by_class: Mapping[str, Amount]) -> Charges:
+    def by_name(self, by_class: Mapping[str, Amount]) -> Charges:
+        """Devices count under their class's implicit name, and under its extended resource."""
         counts = {each: n.numerator if n.denominator == 1 else n for each, n in by_class.items()}
         return summed([(name, count) for each, count in counts.items() for name in self._names(each)])
 

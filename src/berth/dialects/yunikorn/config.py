@@ -108,6 +108,8 @@ def _from_partition(partition: schema.Partition) -> QueueConfig:
     )
     if quota_preemption and not delays:
         tree.no_effect.append("quotapreemptionenabled (no queue has a quota.preemption.delay above 0)")
+    elif quota_preemption and not preemption:
+        tree.no_effect.append("quotapreemptionenabled (the partition's preemption is not enabled)")
     elif delays and not quota_preemption:
         tree.no_effect.append("quota.preemption.delay (the partition's quotapreemptionenabled is not true)")
     if partition.usergroupresolver.type:
@@ -118,7 +120,7 @@ def _from_partition(partition: schema.Partition) -> QueueConfig:
         queues=tree.queues,
         rules=tuple(rules or [Rule(Source.POD)]),
         preemption=preemption,
-        quota_preemption=quota_preemption and delays,
+        quota_preemption=quota_preemption and delays and preemption,
         node_sort=node_sort,
         aliases={CPU: VCORE},
         no_effect=tuple(tree.no_effect),
