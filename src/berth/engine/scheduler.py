@@ -22,6 +22,7 @@ from berth.engine.placement.planner import Planner
 from berth.engine.placement.quota_rules import QuotaRules
 from berth.engine.placement.rejection_cache import RejectionCache
 from berth.engine.preemption.preemptor import Preemptor
+from berth.engine.queue.lowered_limits import LoweredLimits
 from berth.engine.queue.pending import Pending
 from berth.engine.queue.probes import Probes
 from berth.engine.queue.wakeups import Wakeups
@@ -83,6 +84,7 @@ class Scheduler:
         )
         preemptor = Preemptor(cluster, reclaimer, random, policy, book)
         pending = self._pending = Pending(cluster, book, reclaimer, timing, policy.backfill)
+        self._lowered_limits = LoweredLimits(book, reclaimer.over_max, policy.min_runtime)
         probes = Probes(evaluator, preemptor)
         wakeups = self._wakeups = Wakeups(cluster, book, reclaimer.donors, pending, probes, timing)
         registry = GangRegistry(cluster, current)
@@ -139,7 +141,7 @@ class Scheduler:
             binding=self._binding.next_due(),
             gangs=self._gangs.next_due(),
             reservation=pending.reservations.due,
-            reclaim=pending.reclaims.due,
+            reclaim=min(pending.reclaims.due, self._lowered_limits.due),
             moves=self._wakeups.moves.due,
             expiry=self._nominations.due,
         )
@@ -191,7 +193,8 @@ class Scheduler:
         if self._extenders:
             self._extenders.call_next()
         self._nominations.expire(now)
-        return self._wakeups.tend(now)
+        reports = self._wakeups.tend(now)
+        return [*reports, *self._lowered_limits.evict(now)] if now >= self._lowered_limits.due else reports
 
     def _tend_gangs(self, now: float) -> list[Action]:
         self._nominations.protection.follow_gangs(self._gangs.registry.recounted)
