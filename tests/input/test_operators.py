@@ -9,9 +9,10 @@ from berth.config.settings import load_settings
 from berth.dialects.coscheduling import PodGroup
 from berth.dialects.formats import Formats
 from berth.model.documents import parse
-from berth.simulate.manifests import Manifests
+from berth.simulate.manifests import Manifests, Snapshot
 from berth.simulate.replay import Replay
 from berth.simulate.simulation import Setup
+from berth.simulate.workloads.trainer import ClusterTrainingRuntime
 from tests.support import objects as o
 from tests.support import operators as op
 
@@ -367,6 +368,20 @@ def test_an_exclusive_topology_gives_each_group_a_domain_of_its_own(job):
 
     assert groups("ab") == {("a", "a"), ("b", "b"), (None, None)}
     assert groups("abc", Formats(infer_gangs=True)) == {("a", "a"), ("b", "b"), ("c", "c")}
+
+
+def test_a_train_job_finds_its_runtime_in_the_cluster():
+    (given,) = parse("input", json.dumps(op.runtime("r", op.step(op.replicated("node"), "trainer"))))
+    snapshot = Snapshot([given.decode(ClusterTrainingRuntime)])
+    manifests = Manifests(parse("input", json.dumps(op.train_job("t", "r"))), snapshot)
+    assert list(Replay(manifests, Setup(load_settings(None))).simulation.outcomes) == ["default/t-node-0-0"]
+
+
+def test_pods_that_are_never_made_appear_in_the_table_and_the_report(simulate, tmp_path):
+    simulate(o.node("n", "1"), ORDERED["an executor"])
+    result = simulate.command(simulate.path, "--report", tmp_path / "report.html")
+    assert "not made yet: its controller makes it once j-driver runs" in " ".join(result.out.split())
+    assert "not made yet" in (tmp_path / "report.html").read_text()
 
 
 def test_a_job_that_is_too_large_fails_the_check(simulate):

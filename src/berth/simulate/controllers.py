@@ -91,9 +91,8 @@ class Controllers:
             claim = _stateful_claim(template, pods, index, pod.metadata.namespace)
             if claim.key not in cluster.storage.claims:
                 batch.create(claim, batch.source)
-        if pods.beside:
-            stage, key = pods.beside
-            node = self._simulation.all(api.Node).get(self._order.node_of(batch.stage(stage)))
+        if pods.beside and (name := self._order.node_of(batch.stage(pods.beside[0]))):
+            key, node = pods.beside[1], self._simulation.all(api.Node).get(name)
             domain = {key: node.metadata.labels.get(key, "") if node else ""}
             pod = replace(pod, spec=replace(pod.spec, node_selector=pod.spec.node_selector | domain))
         stages = [batch.stage(each) for each in pods.stages]

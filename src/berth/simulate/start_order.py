@@ -63,8 +63,8 @@ class StartOrder:
                 self._advanced[stage, finished] = None
 
     def node_of(self, stage: str) -> str:
-        """Where the first of its pods started."""
-        return next(iter(self._progress[stage, False].nodes.values()))
+        """Where the first of its pods started. Empty if all have been evicted since."""
+        return next(iter(self._progress[stage, False].nodes.values()), "")
 
     def release(self) -> None:
         while self._advanced:
