@@ -13,7 +13,6 @@ from berth.model.documents import Document, read_file
 from berth.model.kinds import NO_RIGHTS, Kind
 from berth.simulate.expansion import Expander, Expansion
 from berth.simulate.fields import Stray
-from berth.simulate.kinds import CLUSTER_KINDS as CLUSTER_KINDS
 from berth.simulate.kinds import TRAINING_RUNTIMES
 from berth.simulate.reading import Reader, mention, named
 from berth.simulate.remarks import Remarks
