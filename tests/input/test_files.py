@@ -74,6 +74,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
 BAD = {
     "input.yaml:10:1: a tab is used to indent": CLEAN.replace("  name: pod", "\tname: pod"),
     "input.yaml:14:5: a tab is used to indent": CLEAN.replace("    resources", "    \tresources"),
+    "1:1: this is a Markdown fence": f"```yaml\n{CLEAN}```\n",
+    "line 1 has a no-break space": CLEAN.replace(": ", ":\xa0", 1),
+    "v1 has no 'Pods'; did you mean 'Pod'?": CLEAN.replace("Pod", "Pods"),
     "alias *b has no anchor": "a: *b",
     "<< needs a mapping": "a: {<<: 1}",
     ":7: Pod pod: metadata.labels[...]: Expected `str`, got `int`; put the value in": CLEAN.replace(
@@ -120,6 +123,11 @@ def test_is_refused_with(simulate, message, content):
 def test_a_missing_file_and_an_empty_folder_are_named(simulate, tmp_path):
     assert simulate.command(tmp_path / "absent.yaml").err.endswith("absent.yaml: No such file or directory\n")
     assert "has no .yaml" in simulate.command(tmp_path).err
+
+
+@pytest.mark.parametrize("content", ["", "# nothing\n", '{"apiVersion": "v1", "kind": "List", "items": []}'])
+def test_an_input_with_no_objects_is_named(simulate, content):
+    assert simulate.text(content).err == f"berth: {simulate.path}: has no objects\n"
 
 
 def test_a_folder_is_read_at_any_depth_without_its_hidden_files(simulate, tmp_path):

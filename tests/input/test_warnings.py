@@ -70,6 +70,7 @@ REFUSED = {
     "Exists does not take": [o.pod("p", tolerations=[{"key": "a", "operator": "Exists", "value": "b"}])],
     "gpu=Tesla T4 is not a valid label": [o.pod("p", nodeSelector={"gpu": "Tesla T4"})],
     "the label team has an invalid key or value": [o.pod("p", labels={"team": "a/b"})],
+    "and namespace may have": [o.pod("p", namespace="Team A")],
     "metadata.name": [o.pod("My_Pod")],
     "nodeName: cannot be set": [o.pod("p", nodeName="n", schedulingGates=[{"name": "g"}])],
 }

@@ -5,7 +5,6 @@ import difflib
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from io import BufferedIOBase
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -31,8 +30,7 @@ _HANDWRITTEN = 64 << 10
 _STRING_MAPS = ("labels", "annotations", "matchLabels", "nodeSelector")
 
 
-@dataclass(frozen=True, slots=True)
-class Document:
+class Document(msgspec.Struct, frozen=True, gc=False):
     #: The file and the position in it.
     place: str
     json: bytes | msgspec.Raw

@@ -5,6 +5,7 @@ and refuses reused anchors and unknown tags, which kubectl takes.
 """
 
 import contextlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -19,6 +20,7 @@ MAX_DEPTH = 100
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH}"
 #: How many values a file's aliases may add, when written out.
 MAX_ALIASED_VALUES = 5_000_000
+_ODD_SPACE = re.compile("^ *\xa0|[:-]\xa0", re.MULTILINE)
 _LONGEST_NUMBER = 100
 _RESOLVER, _CONSTRUCTOR = Resolver(), SafeConstructor()
 _TYPES = {
@@ -52,6 +54,11 @@ def yaml_values(name: str, text: str, as_text: bool) -> Iterator[tuple[int, obje
         line = "".join(text.split("\n", mark.line + 1)[mark.line : mark.line + 1])
         if line[mark.column :].startswith("\t") or line.lstrip(" ").startswith("\t"):
             cause = "a tab is used to indent, and YAML allows only spaces"
+        elif line.startswith("```"):
+            cause = "this is a Markdown fence, and not YAML"
+        elif odd := _ODD_SPACE.search(text):
+            number = text.count("\n", 0, odd.start()) + 1
+            cause += f"; line {number} has a no-break space, which YAML does not take for a space"
         raise InputError(f"{name}:{mark.line + 1}:{mark.column + 1}: {cause}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{name}: {str(error).splitlines()[0]}") from None

@@ -79,8 +79,9 @@ class Admission:
         return _with_label_keys(admitted, metadata.labels)
 
     def check_name(self, source: Manifest) -> None:
-        if not refusals.is_name(source.object.metadata.name):
-            self._warn(source, "metadata.name: may have only lower-case letters, digits, - and .")
+        metadata = source.object.metadata
+        if not (refusals.is_name(metadata.name) and refusals.is_namespace(metadata.namespace)):
+            self._warn(source, "metadata.name and namespace may have only lower-case letters, digits and -")
 
     def check_labels(self, labels: dict[str, str], source: Manifest) -> None:
         for key, value in labels.items():

@@ -71,6 +71,10 @@ class _Level:
             "Level", fields, rename=names, forbid_unknown_fields=self.is_complete, gc=False
         )
 
+    @cached_property
+    def decoder(self) -> "msgspec.json.Decoder[object]":
+        return msgspec.json.Decoder(self.strict)
+
     def _type_of(self, name: str) -> Any:
         if name not in self.inner:
             return msgspec.Raw
@@ -83,7 +87,7 @@ def strays(document: Document, own: type[Struct], api_version: str, kind: str) -
     level = _root(own, api_version, kind)
     if level.is_complete:
         try:
-            msgspec.json.decode(document.json, type=level.strict)
+            level.decoder.decode(document.json)
         except msgspec.ValidationError:
             pass
         else:

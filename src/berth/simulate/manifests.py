@@ -84,7 +84,12 @@ def documents_at(path: Path) -> Iterator[Document]:
     if not (files := files_at(path)):
         raise InputError(f"{path}: has no {', '.join(_SUFFIXES)} files")
     for file in files:
-        yield from read_file(file)
+        yield from read_file(file) if file != path else or_empty_list(str(file), read_file(file))
+
+
+def or_empty_list(name: str, documents: list[Document]) -> list[Document]:
+    """An input that holds nothing, as a failed export leaves it, is then named as an empty list is."""
+    return documents or [Document(name, b"[]")]
 
 
 class Manifests:

@@ -1,7 +1,7 @@
 """Turns documents into typed objects, and notes what in them is ignored."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -9,14 +9,13 @@ import msgspec
 from msgspec.structs import replace
 
 from berth.model.base import ApiObject, InputError, Metadata, OwnerReference, Wire
-from berth.model.documents import Document
+from berth.model.documents import Document, misspelt
 from berth.model.evictions import EVICTION, Event
 from berth.model.jobs import JobRetries
 from berth.model.yaml_values import TOO_DEEP
 from berth.simulate.fields import Stray, strays
 from berth.simulate.kinds import DIALECT_TYPES, FILE_TYPES, REQUIRED_VERSIONS, Readable
 from berth.simulate.remarks import Remarks
-from berth.simulate.workloads.base import Workload
 from berth.simulate.workloads.builtin import Job
 
 _MAX_LIST_DEPTH = 10
@@ -65,15 +64,17 @@ class Reader:
         self.ignored: Counter[str] = Counter()
         self.strangers: list[Stranger] = []
         self._remarks = remarks
-        self._seen: Counter[str] = Counter()
+        self._seen: dict[str, int] = {}
 
-    def read(self, document: Document) -> Iterator[Found]:
+    def read(self, document: Document) -> list[Found]:
+        found: list[Found] = []
         try:
-            yield from self._read(document, _Header(), 0)
+            self._read(document, _Header(), 0, found)
         except RecursionError:
             raise InputError(f"{document.place}: {TOO_DEEP}") from None
+        return found
 
-    def _read(self, document: Document, outer: _Header, depth: int) -> Iterator[Found]:
+    def _read(self, document: Document, outer: _Header, depth: int, into: list[Found]) -> None:
         header = (
             _Header(kind="List", items=msgspec.Raw(document.json))
             if document.is_array
@@ -90,19 +91,23 @@ class Reader:
             if is_list or known or repeat.joins_objects:
                 self._remarks.add("", "", f"{repeat}; the last one counts")
         if known:
-            yield (found := self._found(document, known, version, name))
+            into.append(found := self._found(document, known, version, name))
             if isinstance(found.object, Job):
                 own = found.object.metadata
                 metadata = Metadata(name=own.name, namespace=own.namespace, uid=own.uid)
-                yield Found(document.place, replace(document.decode(JobRetries), metadata=metadata), [], None)
+                retries = replace(document.decode(JobRetries), metadata=metadata)
+                into.append(Found(document.place, retries, [], None))
         elif is_list:
             if depth == _MAX_LIST_DEPTH:
                 raise InputError(f"{document.place}: lists are nested deeper than the limit of {depth}")
-            items = Document(f"{document.place}: items", header.items)
-            for index, item in enumerate(
-                () if header.items == _NO_ITEMS else items.decode(list[msgspec.Raw])
-            ):
-                yield from self._read(Document(f"{document.place}: items[{index}]", item), header, depth + 1)
+            where = f"{document.place}: items"
+            items = (
+                [] if header.items == _NO_ITEMS else Document(where, header.items).decode(list[msgspec.Raw])
+            )
+            if not (items or depth):
+                self._remarks.add("", document.place, "has no objects")
+            for index, item in enumerate(items):
+                self._read(Document(f"{where}[{index}]", item), header, depth + 1, into)
         else:
             self._skip(document, version, name)
 
@@ -115,6 +120,8 @@ class Reader:
             raise InputError(f"{document.place}: apiVersion: must be {required} for a {name}, not {version}")
         if not required and "." not in group and name.lower() in map(str.lower, REQUIRED_VERSIONS):
             raise InputError(f"{document.place}: kind: {name!r} has the wrong case")
+        if meant := misspelt(name, [each for each, its in REQUIRED_VERSIONS.items() if its == version]):
+            raise InputError(f"{document.place}: kind: {version} has no {name!r}; did you mean {meant!r}?")
         if name in _TEMPLATE_KINDS or group.endswith(_POLICY_GROUPS) or not _describes_pods(document):
             self.ignored[name] += 1
         else:
@@ -124,10 +131,10 @@ class Reader:
 
     def _found(self, document: Document, kind: Readable, version: str, name: str) -> Found:
         unknown = strays(document, kind.type, version, name)
-        parent = DIALECT_TYPES.get((version, name)) if issubclass(kind.type, Workload) else None
+        parent = DIALECT_TYPES.get((version, name))
         try:
             found = document.decode(kind.type)
-            as_parent = document.decode(parent.type) if parent else None
+            as_parent = document.decode(parent.type) if parent and parent.type is not kind.type else None
         except InputError as error:
             cause = str(error).removeprefix(f"{document.place}: ")
             title = f"{name} {_name_in(document).name}".rstrip()
@@ -135,8 +142,8 @@ class Reader:
         metadata = found.metadata
         if not (metadata.name or metadata.generate_name):
             raise InputError(f"{document.place}: {name}: metadata.name is required{mention(unknown)}")
-        own = metadata.name or f"{metadata.generate_name}{self._seen[name]}"
-        self._seen[name] += 1
+        own = metadata.name or f"{metadata.generate_name}{self._seen.get(name, 0)}"
+        self._seen[name] = self._seen.get(name, 0) + 1
         namespace = (metadata.namespace or "default") if kind.namespaced else ""
         as_parent = as_parent and named(as_parent, namespace, own)
         return Found(document.place, named(found, namespace, own), unknown, as_parent)
@@ -145,7 +152,8 @@ class Reader:
 def named(found: ApiObject, namespace: str, name: str) -> ApiObject:
     """Names serve as UIDs, since an object copied from a cluster and renamed keeps its old UID."""
     metadata, key = found.metadata, f"{namespace}/{name}" if namespace else name
-    owners = tuple([replace(each, uid=f"{namespace}/{each.name}") for each in metadata.owner_references])
+    if owners := metadata.owner_references:
+        owners = tuple([replace(each, uid=f"{namespace}/{each.name}") for each in owners])
     return replace(
         found, metadata=replace(metadata, name=name, namespace=namespace, uid=key, owner_references=owners)
     )

@@ -23,6 +23,11 @@ def is_name(name: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
+def is_namespace(name: str) -> bool:
+    return len(name) < 64 and "." not in name and is_name(name)
+
+
+@lru_cache(maxsize=4096)
 def is_label(key: str, value: str) -> bool:
     return len(key) < _MAX_NAME + 65 and bool(_LABEL_KEY.fullmatch(key) and _LABEL_VALUE.fullmatch(value))
 
