@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from berth.framework.policy import Policy
+from berth.model.lifetime import BOUND_ESTIMATE
 from tests.support import objects as o
 from tests.support import queues as q
 from tests.support.core import Core
@@ -99,3 +100,11 @@ def test_a_gang_that_starts_again_from_nothing_has_a_new_clock():
     core.settle()
     core.add(o.pod("high", "4", priority=1))
     assert victims_by_second(core, 61) == {60: ["new-0", "new-1"]}
+
+
+@pytest.mark.parametrize(("backfilled", "second"), [("true", 10), ("false", 60)])
+def test_a_pod_that_was_backfilled_on_an_estimate_loses_its_protection_when_it_overruns(backfilled, second):
+    estimate = {BOUND_ESTIMATE: f'{{"version":1,"seconds":10,"backfilled":{backfilled}}}'}
+    pods = [o.pod("low", "4", nodeName="a", annotations=estimate), o.pod("high", "4", priority=1)]
+    core = Core(o.node("a"), *pods, policy=Policy(backfill=True, min_runtime=60))
+    assert victims_by_second(core, 61) == {second: ["low"]}

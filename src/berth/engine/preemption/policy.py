@@ -159,8 +159,8 @@ class Overrunning(VictimPolicy):
 
     is_selective = True
 
-    def __init__(self, gang: str, uids: Set[str]) -> None:
-        super().__init__(NO_PODS, gang)
+    def __init__(self, gang: str, uids: Set[str], below: int = NO_PODS) -> None:
+        super().__init__(below, gang)
         self._uids = uids
 
     def cause(self, victims: Sequence[Pod]) -> Cause:

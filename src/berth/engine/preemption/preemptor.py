@@ -140,7 +140,8 @@ class Preemptor:
 
     def evict_overrun(self, attempt: Attempt, uids: Set[str]) -> PreemptionPlan | None:
         """A plan whose victims are all among these pods."""
-        return self._search(attempt, Overrunning(attempt.unit.gang, uids))
+        # They may have been let in beside an earlier holder, and outrank this one.
+        return self._search(attempt, Overrunning(attempt.unit.gang, uids, attempt.priority + 1))
 
     def _search(self, attempt: Attempt, policy: VictimPolicy) -> PreemptionPlan | None:
         with _freeing(self._cluster, attempt.unit), attempt.trial():
