@@ -2,8 +2,9 @@
 
 import argparse
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from berth.cli import format_flags, inputs, preset_flags
 from berth.config.preset import PRESETS, with_policy
@@ -24,7 +25,7 @@ def variants(setup: Setup, args: argparse.Namespace) -> dict[str, Setup]:
     if args.compare is None:
         return {str(args.config) if args.config and policy == Policy() else _name_of(policy): setup}
     if not args.compare.is_file() and compared in _POLICIES:
-        second = replace(_POLICIES[compared], min_runtime=policy.min_runtime)
+        second = replace(policy, **_switches(_POLICIES[compared]))
         name, compared = _name_of(policy), _name_of(second)
         other = replace(setup, settings=with_policy(setup.settings, second))
     else:
@@ -57,14 +58,24 @@ def _by_file(path: Path, setup: Setup, args: argparse.Namespace) -> tuple[str, S
     raise InputError(f"{path}: expected one {KIND}, or a queue file")
 
 
+def _switches(policy: Policy) -> dict[str, Any]:
+    """What a preset sets, as against durations and limits."""
+    return {name: value for name, value in asdict(policy).items() if isinstance(value, bool)}
+
+
 def _name_of(policy: Policy) -> str:
-    switches = replace(policy, min_runtime=0)
-    presets = (f"preset {name}" for name, each in PRESETS.items() if each == switches)
-    return next(presets, " ".join(preset_flags.flags_for(switches))) or "default"
+    switched = Policy(**_switches(policy))
+    presets = (f"preset {name}" for name, each in PRESETS.items() if each == switched)
+    return next(presets, _flags(switched)) or "default"
+
+
+def _flags(policy: Policy) -> str:
+    by_default = preset_flags.flags_for(Policy())
+    return " ".join(each for each in preset_flags.flags_for(policy) if each not in by_default)
 
 
 def _settings(setup: Setup) -> Iterator[str]:
-    yield " ".join(preset_flags.flags_for(setup.settings.policy)) or "no preset"
+    yield _flags(setup.settings.policy) or "no preset"
     yield f"serving {', '.join(each.name for each in setup.settings.profiles)}"
     yield f"the rules of Kubernetes {setup.features.release}"
     if setup.queues:

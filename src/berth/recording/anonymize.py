@@ -13,8 +13,9 @@ from typing import Self, TypeVar
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from berth.model import devices, storage
+from berth.model import api, devices, storage
 from berth.model.base import ApiObject, InputError, Wire
 from berth.model.kinds import Kind
 from berth.recording.files import private
@@ -78,10 +79,11 @@ class _Replacing(Names):
     def of(self, given: T) -> T:
         tree = msgspec.to_builtins(given)
         changed = msgspec.convert(self._walk(tree), type(given))
-        if isinstance(given, _KEPT_NAMES):
-            metadata = msgspec.structs.replace(changed.metadata, name=given.metadata.name)
-            return msgspec.structs.replace(changed, metadata=metadata)
-        return changed
+        if isinstance(given, api.Pod):
+            return changed
+        name = (given if isinstance(given, _KEPT_NAMES) else changed).metadata.name
+        # Only pods go by their UIDs, and that of kube-system is widely used as the cluster's.
+        return replace(changed, metadata=replace(changed.metadata, name=name, uid=""))
 
     def text(self, text: str) -> str:
         return text if _MEASURE.fullmatch(text) else _WORD.sub(self._word, text)

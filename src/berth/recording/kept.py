@@ -5,19 +5,18 @@ decoded. Here goes what is left that scheduling does not need.
 """
 
 import dataclasses
-from datetime import datetime
 
 import msgspec
 from msgspec.structs import replace
 
-from berth.dialects.catalog import DIALECT_KEYS, DIALECT_KINDS
+from berth.dialects.catalog import DIALECT_KEYS
 from berth.dialects.finished import FinishedMember
 from berth.dialects.yunikorn.metadata import PREFIX as YUNIKORN
 from berth.model import api, devices, storage
-from berth.model.base import ApiObject, Metadata, Wire
-from berth.model.gangs import is_pause_pod
+from berth.model.base import ApiObject, Metadata
 from berth.model.kinds import PODS, Kind, config_map_kind
 from berth.model.lifetime import EXPECTED_RUNTIME, MOVABLE
+from berth.recording import watched
 from berth.recording.queue_file import kept_of_queue_file
 from berth.simulate.kinds import CLUSTER_KINDS, TRAINING_RUNTIMES
 
@@ -45,60 +44,15 @@ _MAPS = ("labels", "matchLabels", "selector", "nodeSelector", "attributes", "cap
 _DROPPED = ("config", "message", "lastTransitionTime", "transitionID", "allocated")
 
 
-class _Terminated(Wire):
-    finished_at: datetime | None = None
-
-
-class _ContainerState(Wire):
-    terminated: _Terminated | None = None
-
-
-class _ContainerStatus(api.ContainerStatus):
-    state: _ContainerState = _ContainerState()
-
-
-class _PodStatus(api.PodStatus):
-    reason: str = ""
-    container_statuses: tuple[_ContainerStatus, ...] = ()
-
-
-class WatchedPod(api.Pod):
-    """With what tells when and why it ended."""
-
-    status: _PodStatus = _PodStatus()
-
-    @property
-    def finished_at(self) -> datetime | None:
-        ends = [each.state.terminated for each in self.status.container_statuses]
-        return max([each.finished_at for each in ends if each and each.finished_at], default=None)
-
-    @property
-    def eviction(self) -> api.Condition | None:
-        for each in self.status.conditions:
-            if each.type == "DisruptionTarget" and each.status == "True":
-                # The condition is taken back if no deletion follows.
-                return each if self.metadata.deletion_timestamp or self.status.finished else None
-        return None
-
-    @property
-    def is_stand_in(self) -> bool:
-        """A scheduler's own, for a pod that does not exist yet."""
-        return is_pause_pod(self) or self.metadata.annotations.get(f"{YUNIKORN}placeholder") == "true"
-
-
 def resource_of(kind: Kind) -> str:
     """As kubectl names it."""
     return f"{kind.plural}.{kind.api_version.rpartition('/')[0]}".removesuffix(".")
 
 
-ALL_PODS = dataclasses.replace(PODS, type=WatchedPod, field_selector="")
+ALL_PODS = dataclasses.replace(PODS, type=watched.Pod, field_selector="")
 #: But for pods, and the one ConfigMap that may hold the queues.
 KINDS = tuple(
-    {
-        resource_of(each): each
-        for each in (*DIALECT_KINDS, *CLUSTER_KINDS)
-        if each.type not in (api.Pod, FinishedMember) and each not in TRAINING_RUNTIMES
-    }.values()
+    e for e in CLUSTER_KINDS if e.type not in (api.Pod, FinishedMember) and e not in TRAINING_RUNTIMES
 )
 QUEUE_FILE = config_map_kind("/")
 BY_RESOURCE = {resource_of(each): each for each in (*KINDS, QUEUE_FILE)}

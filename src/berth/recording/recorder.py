@@ -13,9 +13,9 @@ from berth.engine.changes import Change, Deleted, Listed, Updated
 from berth.model import api
 from berth.model.base import ApiObject
 from berth.model.kinds import NO_RIGHTS, Kind
-from berth.recording import lines
+from berth.recording import lines, watched
 from berth.recording.anonymize import Names
-from berth.recording.kept import BY_RESOURCE, WatchedPod, kept_of, kept_of_pod, resource_of
+from berth.recording.kept import BY_RESOURCE, kept_of, kept_of_pod, resource_of
 from berth.recording.lines import How, Line
 
 # Pods reach a watch at most so many seconds out of the order of their creation.
@@ -117,9 +117,9 @@ class Recorder:
 
     def take(self, kind: Kind, change: Change, now: float, late: bool) -> None:
         """A `late` change is known from a list, or after a pause, so only the object can say when it was."""
-        is_pod, resource = kind.type is WatchedPod, resource_of(kind)
+        is_pod, resource = kind.type is watched.Pod, resource_of(kind)
         match change:
-            case Updated(WatchedPod() as pod):
+            case Updated(watched.Pod() as pod):
                 self._take_pod(pod, now, late)
             case Updated(other):
                 self._take_object(resource, other, now, late)
@@ -166,7 +166,7 @@ class Recorder:
         when = self._undrained[resource, key] = max(when, self._undrained.get((resource, key), when))
         return when
 
-    def _take_pod(self, pod: WatchedPod, now: float, late: bool) -> None:
+    def _take_pod(self, pod: watched.Pod, now: float, late: bool) -> None:
         life, node = self._pods.get(pod.key), pod.spec.node_name
         if life is None and (pod.is_stand_in or (pod.status.finished and not self._was_missed(pod))):
             return
@@ -193,7 +193,7 @@ class Recorder:
             stopped = pod.metadata.deletion_timestamp is not None
             self._end(pod.key, "deleted" if stopped else how, self._when(pod.finished_at, now, late))
 
-    def _arrive(self, pod: WatchedPod, kept: api.Pod, now: float, late: bool) -> _Life:
+    def _arrive(self, pod: watched.Pod, kept: api.Pod, now: float, late: bool) -> _Life:
         """One that comes with its node ran already at the start, or never went through a scheduler."""
         owner, node = pod.metadata.controller, pod.spec.node_name
         with_node = bool(node) and (not (late and self.is_synced) or bool(owner and owner.kind == "Node"))
@@ -220,7 +220,7 @@ class Recorder:
         life.time = max(life.time, line.time)
         self.note(replace(line, time=life.time))
 
-    def _was_missed(self, pod: WatchedPod) -> bool:
+    def _was_missed(self, pod: watched.Pod) -> bool:
         return self.is_synced and _created(pod) >= self._settled_before and pod.key not in self._newest_uids
 
     def _open_history(self, now: float) -> None:
