@@ -16,6 +16,8 @@ _WHY = {
     "guarantee": "a guarantee was taken back",
     "move": "a move, with room held elsewhere for each replacement",
     "overrun": "an overrun of the estimate on which they were let into its reserved room",
+    "broken": "the gang ran below its minimum for too long",
+    "quota": "the queue was over its max",
 }
 
 
@@ -38,7 +40,7 @@ class EvictionRecord(Wire):
 
     version: int
     cause: str
-    #: As messages name it: "pod shop/web" or "gang research/train".
+    #: As messages name it: "pod shop/web" or "gang research/train". Empty if the cause has none.
     asker: str
     count: int
     #: Each one's node, by name.
@@ -70,8 +72,9 @@ class EvictionRecord(Wire):
     @property
     def purpose(self) -> str:
         """Follows "evicted"."""
+        why = _WHY.get(self.cause, self.cause)
         queue = f" of queue {self.asker_queue}" if self.asker_queue else ""
-        return f"for {self.asker}{queue}: {_WHY.get(self.cause, self.cause)}"
+        return f"for {self.asker}{queue}: {why}" if self.asker else f"because {why}"
 
     @property
     def note(self) -> str:
