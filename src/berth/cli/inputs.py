@@ -18,7 +18,7 @@ from berth.model.documents import Document, read_stream
 from berth.model.features import Features
 from berth.simulate.formats import with_formats
 from berth.simulate.kinds import CLUSTER_KINDS, EXPLANATION_KINDS
-from berth.simulate.manifests import Manifests, Snapshot, documents_at
+from berth.simulate.manifests import Manifests, Snapshot, documents_at, or_empty_list
 from berth.simulate.schedulers import default_settings_for
 from berth.simulate.simulation import Setup
 
@@ -64,7 +64,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def documents_in(paths: Iterable[str]) -> Iterator[Document]:
     for path in paths:
-        yield from read_stream("<stdin>", sys.stdin.buffer) if path == "-" else documents_at(Path(path))
+        if path == "-":
+            yield from or_empty_list("<stdin>", read_stream("<stdin>", sys.stdin.buffer))
+        else:
+            yield from documents_at(Path(path))
 
 
 def settings_in(path: Path | None, scheduler_names: list[str]) -> Settings:
