@@ -106,6 +106,23 @@ class Queue(Account):
         self.halflife = spec.policy.halflife
         #: Its children share what is beyond their guarantees by weight, and not in proportion to those.
         self.is_weighted = bool(self.halflife or spec.template.leaf_policy.weight)
+        #: Some queue in its lineage has limits for users or groups.
+        self.has_holders: bool = bool(
+            spec.user_limits or spec.group_limits or (parent and parent.has_holders)
+        )
+        self.set_bounds(spec.bounds)
+
+    def set_bounds(self, bounds: Bounds) -> None:
+        self.bounds = bounds
+        for queue in self.subtree():
+            queue._derive()
+
+    def _derive(self) -> None:
+        #: Those in its lineage that have limits.
+        self.limited: tuple[Account, ...] = tuple([each for each in self.lineage if each.is_limited])
+        #: What its share of each resource is measured against: its guarantee, or else the nearest max.
+        self.yardstick = {name: n for each in reversed(self.limited) for name, n in each.bounds.max}
+        self.yardstick.update(self.bounds.guaranteed)
 
     def subtree(self) -> Iterator["Queue"]:
         unvisited = [self]
@@ -179,7 +196,10 @@ class Application:
 
     def note_limits(self) -> None:
         self._model_keys = None
-        self.limited = tuple([each for each in self.accounts if each.is_limited])
+        has_holders = self.queue.has_holders
+        self.limited = (
+            tuple([e for e in self.accounts if e.is_limited]) if has_holders else self.queue.limited
+        )
 
     def post(self, charge: Charge, bill: Bill, sign: int) -> None:
         own = bill.own

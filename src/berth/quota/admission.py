@@ -64,7 +64,7 @@ class Request(Generic[T]):
 
     @property
     def priority(self) -> int:
-        return min(each.pod.shape.priority for each in self.needed)
+        return min([each.pod.shape.priority for each in self.needed])
 
     @property
     def likeness(self) -> Hashable:
@@ -91,11 +91,14 @@ class Admission:
         at_least: Amounts,
     ) -> Request[T] | None:
         """Asks for `need` of the members, the required ones among them. None outside all queues."""
-        app = next(filter(None, (self._applications.get(each.pod.uid) for each in members)), None)
+        app, refusal = None, ""
+        for member in members:
+            if app := app or self._applications.get(member.pod.uid):
+                said = app.pods.get(member.pod.uid)
+                refusal = refusal or (said.fault if said else "")
         if app is None:
             return None
-        said = (app.pods.get(each.pod.uid) for each in members)
-        refusal = next((each.fault for each in said if each and each.fault), app.refusal)
+        refusal = refusal or app.refusal
         request = Request(owner, app, members, [], replaced, at_least, refusal)
         if app.queue.paused and not (refusal or self._is_under_way(request)):
             request.is_paused = True
@@ -105,8 +108,9 @@ class Admission:
         for order in self._orders(app, members, need, required):
             request.needed, request.further = order[:need], order[need:]
             request.options = request.current_options(self._ledger)
-            request.over = next(iter(obstacles(app, request.asks, False, request.asker)), None)
-            if request.over is None:
+            overs = obstacles(app, request.asks, False, request.asker)
+            request.over = overs[0] if overs else None
+            if not overs:
                 break
         return request
 

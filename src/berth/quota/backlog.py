@@ -99,7 +99,8 @@ class Backlog(Generic[T]):
 
     def review(self) -> list[Filing[T]]:
         """Takes back the marks that no longer fit, and hands out freed quota. Returns what it has refiled."""
-        self._notice_new_costs()
+        if self._ledger.dirty_claims or self._lines.at:
+            self._notice_new_costs()
         while self._lapsed or self._dirty or self._resumed:
             if self._lapsed:
                 owner, old = self._lapsed.popitem()

@@ -67,7 +67,7 @@ def excess(
     Of several, one that evictions cannot help is given first, and otherwise the one nearest the leaf.
     Kept quota counts only against an `asker`, and only once nothing else is in the way.
     """
-    if not app.limited:
+    if not (asker or counting_marks) and _is_surely_allowed(app, ask):
         return None
     over = min(excesses(app, ask, counting_marks), key=_severity, default=None)
     return over or (next(_kept_from(app, ask, counting_marks, asker), None) if asker else None)
@@ -117,6 +117,18 @@ def overdrawn_by_marks(account: Account) -> set[str]:
         for name, limit in account.bounds.max
         if name in account.marked and account.used.get(name, 0) + account.marked[name] > limit
     }
+
+
+def _is_surely_allowed(app: Application, ask: Charges) -> bool:
+    """A quick answer, for most pods."""
+    for account in app.limited:
+        if account.bounds.max_applications:
+            return False
+        for name, limit in account.bounds.max:
+            for asked, amount in ask:
+                if asked == name and account.used.get(name, 0) + amount > limit:
+                    return False
+    return True
 
 
 def _severity(over: Excess) -> tuple[bool, bool]:

@@ -63,9 +63,11 @@ class FairOrder(Generic[T]):
     def usage_changed(self, app: Application) -> None:
         if branches := self._branches:
             owner = app.user or app.queue
-            nearest = (branches[each] for each in (owner, *app.queue.lineage) if each in branches)
-            if branch := branches.get((owner, app)) or next(nearest, None):
-                self._stale[branch] = None
+            keys: tuple[Account | tuple[Account, Application], ...] = (owner, app), owner, *app.queue.lineage
+            for key in keys:
+                if branch := branches.get(key):
+                    self._stale[branch] = None
+                    break
 
     def first(self) -> T | None:
         if len(self._unfiled) <= 1 and not self._branches:
@@ -88,6 +90,13 @@ class FairOrder(Generic[T]):
             self._stale[lane] = None
         self._unfiled.clear()
         self._notice_drift()
+        if len(self._stale) == 1:
+            # As after most decisions.
+            only: _Branch[T] | None = self._stale.popitem()[0]
+            while only:
+                self._rank(only)
+                only = only.parent
+            return
         for branch in list(self._stale):
             while branch.parent and branch.parent not in self._stale:
                 self._stale[branch := branch.parent] = None
@@ -135,7 +144,8 @@ class FairOrder(Generic[T]):
             return
         if parent is None:
             # There are several only until the entries of an earlier tree have been moved.
-            siblings.push((), branch)
+            if branch not in siblings:
+                siblings.push((), branch)
             return
         key, branch.standing = self._shares.rank(member, branch.queue, member.used, *branch.head, within)
         siblings.push(key, branch)

@@ -70,7 +70,7 @@ def outlook(request: Request[T], policy: ReclaimPolicy, found_victims: bool) -> 
 def ripe_at(request: Request[T]) -> float:
     """When it has waited long enough to take a guarantee back."""
     # Creation times are rounded down to seconds.
-    since = min(min(each.pod.created + 1, each.queued_at) for each in request.needed)
+    since = min([min(each.pod.created + 1, each.queued_at) for each in request.needed])
     return since + request.app.queue.spec.policy.reclaim_delay
 
 

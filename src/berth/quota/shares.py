@@ -90,26 +90,22 @@ class Shares:
 
     def _need(self, queue: Queue, used: Totals, pod: Pod, app: Application, inherited: float) -> float:
         """A guarantee gives no precedence to a pod that asks for none of it, or cannot use its model."""
-        guaranteed, need = queue.bounds.guaranteed, math.inf
+        guaranteed = queue.bounds.guaranteed
         if self._ledger.tariff.is_plain(pod):
-            totals: list[Charges] = [pod.shape.requests.amounts]
+            need = _part_had(guaranteed, used, pod.shape.requests.amounts)
         else:
-            totals = [each.total for each in options_for(self._ledger, app, [pod])]
-        for asked in map(dict, totals):
-            if not asked.keys().isdisjoint(dict(guaranteed)):
-                had = [
-                    float(used.get(key, 0) / amount) if amount else 1
-                    for key, amount in guaranteed
-                    if key in asked or (amount and "@" not in key)
-                ]
-                need = min(need, max(had), 1)
+            need = min([_part_had(guaranteed, used, e.total) for e in options_for(self._ledger, app, [pod])])
         return inherited if need == math.inf else need
 
     def _share(self, used: Totals, queue: Queue) -> float:
         """Of the dominant resource: against the guarantee, or else the nearest max, or else the cluster."""
-        bounds = {name: n for each in reversed(queue.lineage) for name, n in each.bounds.max}
-        bounds.update(queue.bounds.guaranteed)
-        return float(max([n / (bounds.get(name) or self._total(name)) for name, n in used.items()]))
+        yardstick, share = queue.yardstick, 0.0
+        for name, amount in used.items():
+            if (
+                part := amount / (yardstick.get(name) or self._capacity.get(name) or self._total(name))
+            ) > share:
+                share = float(part)
+        return share
 
     def _weighted_share(self, account: Account, used: Totals, by_gpus: bool) -> float:
         """What it uses of the cluster beyond its guarantee, or has used, over its weight."""
@@ -143,6 +139,16 @@ class Shares:
             totals = {name: self._total(name) for name in tariff.resource_names() if is_gpu(name)}
             self._gpus = tariff.gpus([each for each in totals.items() if each[1] < math.inf]) or 1
         return self._gpus
+
+
+def _part_had(guaranteed: Charges, used: Totals, ask: Charges) -> float:
+    """By the dominant resource, up to 1. Infinite if none of the guarantee is asked for."""
+    asked, most, is_asked = dict(ask), 0.0, False
+    for key, amount in guaranteed:
+        is_asked = is_asked or key in asked
+        if key in asked or (amount and "@" not in key):
+            most = max(most, float(used.get(key, 0) / amount) if amount else 1)
+    return min(most, 1) if is_asked else math.inf
 
 
 def _on_all_models(bounds: Iterable[tuple[str, int]]) -> Use:

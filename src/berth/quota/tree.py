@@ -50,12 +50,13 @@ class Tree:
         if old.path not in self.queues:
             self.keep(old.lineage[1])
             queue = self._add(old.path, old.spec)
-            queue.bounds, queue.draining = old.bounds, True
+            queue.set_bounds(old.bounds)
+            queue.draining = True
         return self.queues[old.path]
 
     def file(self, app: Application, queue: Queue) -> None:
-        app.queue, app.accounts = queue, tuple(_accounts(queue, app.submission))
-        app.user = None
+        app.queue, app.user = queue, None
+        app.accounts = tuple(_accounts(queue, app.submission)) if queue.has_holders else queue.lineage
         if queue.halflife or app.submission.signed:
             user = self._user_in(queue, app.submission.user)
             app.accounts, app.user = (user, *app.accounts), user if queue.halflife else None
@@ -84,15 +85,14 @@ class Tree:
             return False
         spoken = [each for each in queue.namespaces if each in terms and terms[each].bounds != Bounds()]
         given, default = terms[min(spoken)].bounds if spoken else Bounds(), queue.spec.bounds
-        before, queue.bounds = (
-            queue.bounds,
-            Bounds(
-                given.guaranteed or default.guaranteed,
-                given.max or default.max,
-                given.max_applications or default.max_applications,
-            ),
+        bounds = Bounds(
+            given.guaranteed or default.guaranteed,
+            given.max or default.max,
+            given.max_applications or default.max_applications,
         )
-        return queue.bounds != before
+        if changed := bounds != queue.bounds:
+            queue.set_bounds(bounds)
+        return changed
 
     def _add(self, path: str, spec: QueueSpec) -> Queue:
         parent = self.queues.get(parent_path(path))
