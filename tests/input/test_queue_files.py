@@ -3,15 +3,17 @@
 import base64
 import gzip
 import json
+from pathlib import Path
 
 import pytest
 import yaml
 
 from berth.cli.main import main
-from berth.dialects.yunikorn.config import load_queues, queues_in
+from berth.dialects.yunikorn.config import last_good_queues, load_queues, queues_in
 from berth.model.api import ConfigMap
 from berth.model.base import InputError
 from berth.model.queues import Policy, Source
+from berth.quota import stored_queues
 from tests.support import objects as o
 from tests.support import queues as q
 from tests.support.simulate import Simulator
@@ -30,6 +32,12 @@ partitions:
           - name: "no"
 """
 LIMIT = {"users": ["ann"], "maxresources": {"vcore": 2}}
+
+STORED = q.tree(
+    q.queue("a", guaranteed=2, most={f"{o.GPU}@model=h100": 4}, properties={"berth.weight": 2}),
+    q.queue("b", limits=[{"users": ["*"], "maxresources": {"memory": "1Gi"}}]),
+    placementrules=[{"name": "tag", "value": "namespace"}],
+)
 
 
 @pytest.fixture(autouse=True)
@@ -224,3 +232,30 @@ def test_check_says_that_an_output_format_has_no_effect(tmp_path, capsys):
     (tmp_path / "queues").write_text("partitions: [{queues: [{name: a}]}]")
     assert main(["queues", f"--check={tmp_path / 'queues'}", "-o", "json"]) == 0
     assert "no effect: -o json" in capsys.readouterr().err
+
+
+def test_the_first_version_of_the_last_good_queues_is_read_whole():
+    text = (Path(__file__).parents[1] / "stored" / "last-good-queues-1.base64").read_text()
+    history = ConfigMap(binary_data={stored_queues.KEY: text})
+    assert last_good_queues(history, "yunikorn/yunikorn-configs") == q.parsed(STORED)
+    with pytest.raises(InputError, match="came from ConfigMap yunikorn/yunikorn-configs"):
+        last_good_queues(history, "another/one")
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"properties": {"berth.weight": 0}}, "berth.weight: '0' is not a number from 0.001 to 1000000"),
+        ({"properties": {"berth.weight": "nan"}}, "berth.weight: 'nan' is not a number"),
+        (
+            {"properties": {"berth.fairshare.halflife": "7d"}},
+            "berth.fairshare.halflife: '7d' is not a duration",
+        ),
+        ({"properties": {"berth.state": "stopped"}}, "berth.state: 'stopped' is not one of active, paused"),
+        ({"most": {"x.io/gpu@h100": 1}}, "max: x.io/gpu@h100: a key with @ must be RESOURCE@LABEL=VALUE"),
+        ({"guaranteed": {"vcore@a=b": 2}, "most": 1}, "its guarantee is 2 vcore@a=b, above its max of 1"),
+    ],
+)
+def test_a_bad_property_or_key_of_berths_own_is_refused(fields, message):
+    with pytest.raises(InputError, match=f"queue root.a: .*{message}"):
+        q.parsed(q.tree(q.queue("a", **fields)))

@@ -7,9 +7,10 @@ from rich.text import Text
 
 from berth.cli.screen import screen
 from berth.cli.terminal import printable
+from berth.dialects.yunikorn.metadata import DEFAULT_USER
 from berth.model.resources import PODS
 from berth.quota.amounts import in_base_units, roughly
-from berth.quota.survey import QueueState, Share
+from berth.quota.survey import QueueState, Share, UserState
 
 
 def queues_as_objects(states: Iterable[QueueState]) -> list[dict[str, object]]:
@@ -86,7 +87,7 @@ def print_shares(states: Sequence[QueueState]) -> None:
         for each in states
         for row in [
             (_indented(each), each.share),
-            *[("  " * (each.path.count(".") + 1) + f"user {user.name}", user.share) for user in each.users],
+            *[("  " * (each.path.count(".") + 1) + f"user {user.name}", user.share) for user in _named(each)],
         ]
     ]
     if not any(share.gpu_hours or share.due or share.next for _, share in rows):
@@ -102,6 +103,11 @@ def print_shares(states: Sequence[QueueState]) -> None:
         table.add_row(*[Text(printable(cell)) for cell in cells])
     print()
     screen().print(table)
+
+
+def _named(queue: QueueState) -> list[UserState]:
+    """Where no pod names a user, the one there is would only repeat its queue."""
+    return [] if [each.name for each in queue.users] == [DEFAULT_USER] else queue.users
 
 
 def _indented(queue: QueueState) -> str:

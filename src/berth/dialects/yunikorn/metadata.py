@@ -18,7 +18,7 @@ PREFIX = "yunikorn.apache.org/"
 USER_INFO = f"{PREFIX}user.info"
 _APP_ID, QUEUE, _ALLOW_PREEMPTION = f"{PREFIX}app-id", f"{PREFIX}queue", f"{PREFIX}allow-preemption"
 QUOTA, MAX_APPLICATIONS = f"{PREFIX}namespace.quota", f"{PREFIX}namespace.maxApps"
-_DEFAULT_USER = "nobody"
+DEFAULT_USER = "nobody"
 
 
 class PriorityClass(ApiObject):
@@ -88,4 +88,4 @@ def decoded(annotation: str, text: str, into: type[T]) -> T:
 @lru_cache(maxsize=1024)
 def _submission(queue: str, user_info: str) -> Submission:
     who = decoded(USER_INFO, user_info or "{}", _UserInfo)
-    return Submission(queue, who.user or _DEFAULT_USER, who.groups or (), signed=bool(who.user))
+    return Submission(queue, who.user or DEFAULT_USER, who.groups or (), signed=bool(who.user))
