@@ -2,7 +2,8 @@
 
 import pytest
 
-from berth.quota import ledger
+from berth.plugins.gpu_packing import mix
+from berth.quota import history, ledger
 from berth.state import census, nodes
 from tests.support.churn import Churn
 
@@ -12,6 +13,8 @@ def test_memory_is_flat(monkeypatch, queues, standing_by):
     monkeypatch.setattr(census, "_IDLE_QUERIES", 8)
     monkeypatch.setattr(ledger, "_KEPT_PLACEMENTS", 8)
     monkeypatch.setattr(nodes, "_LOG_LIMIT", 64)
+    monkeypatch.setattr(history, "MAX_DORMANT", 8)
+    monkeypatch.setattr(mix, "WINDOW", 8)
     churn, pods = Churn(queues, standing_by), 3000
     churn.run(1000)
     before = churn.footprint()

@@ -20,8 +20,8 @@ def test_a_reservation_is_read_back_from_the_condition_that_tells_of_it():
     core.run()
     reason = core.view.waiting("late").reason
     assert isinstance(reason, NoNodeFits)
-    assert (reason.reserved_for, reason.nodes.counts["Insufficient cpu"]) == ("default/v1.2", 1)
-    assert stored(reason) == StoredReason(failed=False, held_by_quota=False, reserved_for="default/v1.2")
+    assert (reason.reserved_for, reason.nodes.counts["Insufficient cpu"]) == ("gang default/v1.2", 1)
+    assert stored(reason) == StoredReason(False, False, reserved_for="gang default/v1.2", is_reserved=False)
 
 
 @pytest.mark.parametrize(("leaf", "kind"), [("a", HeldByQuota), ("absent", NoQueue)])
@@ -34,4 +34,6 @@ def test_a_wait_for_quota_is_read_back(leaf, kind):
 
 
 def test_an_error_is_read_back():
-    assert stored(Failed("denied")) == StoredReason(failed=True, held_by_quota=False, reserved_for="")
+    assert stored(Failed("denied")) == StoredReason(
+        failed=True, held_by_quota=False, reserved_for="", is_reserved=False
+    )
