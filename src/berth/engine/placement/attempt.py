@@ -118,7 +118,7 @@ class Attempt:
 
     def lone_plan(self) -> Plan:
         """The rules for a lone pod, outside any trial."""
-        self._lone_plan = self._lone_plan or self.evaluator.planner.plan(self.unit.pods[0].shape)
+        self._lone_plan = self._lone_plan or self.evaluator.planner.for_pod(self.unit.pods[0])
         return self._lone_plan
 
     def rehearse(self) -> Rehearsal:

@@ -61,7 +61,7 @@ class Search:
         self._budget = MAX_PLACEMENTS
         kinds: dict[Hashable, list[Pod]] = {}
         for pod in pods:
-            plan = evaluator.planner.plan(pod.shape)
+            plan = evaluator.planner.for_pod(pod)
             alone = is_independent(pod, plan) and not cluster.census.repelling.about(pod.shape.identity)
             likeness = (plan.local_rules, pod.shape.rank) if alone else pod.shape
             kinds.setdefault((likeness, pod in self._required, unit.subgroups.get(pod.uid)), []).append(pod)
@@ -73,7 +73,7 @@ class Search:
             self.kinds.sort(key=lambda kind: (kind[0] not in self._required, kind[0].shape.rank))
 
     def plan(self, pod: Pod) -> Plan:
-        plan = self.evaluator.planner.plan(pod.shape)
+        plan = self.evaluator.planner.for_pod(pod)
         for rule in self._subgroups.rules(pod, self.domain) if self._subgroups else ():
             plan = plan.with_filter("Gang", rule, first=True)
         return plan.with_filter("Gang", self.domain, first=True) if self.domain else plan
