@@ -225,6 +225,7 @@ def test_what_is_left_of_a_jobs_deadline_limits_its_pods(own, limit):
 
 def test_a_pod_whose_parent_cannot_be_read_says_which_right_is_missing():
     core = inferring(9)
+    core.warnings()
     for kind in (parents.Job, parents.JobSet, parents.LeaderWorkerSet):
         core.refuse(kind, f"{NO_RIGHTS} {kind.__name__.lower()}s")
     core.add(job_set()[1][0], lws()[1][0], *job_pods(ANNOTATED, 1))

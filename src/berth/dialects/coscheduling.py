@@ -5,11 +5,10 @@ from functools import cached_property
 
 from berth.dialects.annotations import annotated
 from berth.dialects.dialect import Definer, Dialect, Foreign, Reading, Write
-from berth.dialects.finished import FinishedMember as FinishedMember
 from berth.dialects.finished import finished_with
 from berth.engine.actions import Report, ShowGang
 from berth.model import api
-from berth.model.base import ApiObject, Metadata, Wire
+from berth.model.base import ApiObject, Wire
 from berth.model.gangs import GangSpec, Headcount
 from berth.model.kinds import Kind
 from berth.model.resources import amounts_of
@@ -53,10 +52,13 @@ class PodGroup(Foreign):
         minimum, started = self.gang().minimum, pods.running + pods.succeeded
         if pods.succeeded >= minimum:
             phase = "Finished"
-        elif pods.failed and started + pods.failed >= minimum > pods.existing - pods.failed:
+        elif pods.failed and pods.existing == pods.succeeded + pods.failed >= minimum:
+            # While any member is left, its controller may yet replace those that have failed.
             phase = "Failed"
         elif started >= minimum:
             phase = "Running"
+        elif started + pods.in_doubt >= minimum:
+            phase = "Unknown"
         else:
             phase = "Scheduling" if pods.existing >= minimum else "Pending"
         ended = self.status.phase in ("Finished", "Failed") and pods.existing == pods.succeeded + pods.failed
@@ -65,12 +67,6 @@ class PodGroup(Foreign):
         ):
             return None
         return {"phase": phase, "running": pods.running, "succeeded": pods.succeeded, "failed": pods.failed}
-
-
-def gang_key(pod: Metadata) -> str:
-    """Empty for a pod in no gang."""
-    name = pod.labels.get(LABEL)
-    return f"{pod.namespace}/{name}" if name else ""
 
 
 POD_GROUPS = Kind(

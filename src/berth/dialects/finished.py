@@ -2,6 +2,8 @@
 
 import dataclasses
 
+from msgspec.structs import asdict
+
 from berth.model import api
 from berth.model.base import ApiObject, Wire
 from berth.model.kinds import Kind
@@ -11,17 +13,20 @@ class _Phase(Wire):
     phase: str = ""
 
 
-class _SchedulerName(Wire):
+class _Spec(Wire):
     scheduler_name: str = ""
+    workload_ref: api.WorkloadReference | None = None
+    scheduling_group: api.SchedulingGroup | None = None
 
 
 class FinishedMember(ApiObject):
-    spec: _SchedulerName = _SchedulerName()
+    spec: _Spec = _Spec()
     status: _Phase = _Phase()
 
     @classmethod
     def of(cls, pod: api.Pod) -> "FinishedMember":
-        return cls(pod.metadata, _SchedulerName(pod.spec.scheduler_name), _Phase(pod.status.phase))
+        spec = _Spec(pod.spec.scheduler_name, pod.spec.workload_ref, pod.spec.scheduling_group)
+        return cls(pod.metadata, spec, _Phase(pod.status.phase))
 
     @property
     def key(self) -> str:
@@ -29,8 +34,7 @@ class FinishedMember(ApiObject):
 
     @property
     def pod(self) -> api.Pod:
-        spec = api.PodSpec(scheduler_name=self.spec.scheduler_name)
-        return api.Pod(self.metadata, spec, api.PodStatus(self.status.phase))
+        return api.Pod(self.metadata, api.PodSpec(**asdict(self.spec)), api.PodStatus(self.status.phase))
 
 
 #: A cluster may keep very many, so only a format that has no one label follows them all.

@@ -14,5 +14,9 @@ class Formats:
     #: Objects come from watches, so a pod may be seen before the parent that made it.
     is_watching: bool = False
 
+    @property
+    def follows_all_finished_pods(self) -> bool:
+        return self.infer_gangs or self.volcano_status
+
 
 DEFAULT_FORMATS = Formats()

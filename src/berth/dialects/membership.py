@@ -8,7 +8,8 @@ from berth.model import api
 def gang_of(pod: api.Pod) -> str:
     """Empty for a pod in none."""
     metadata = pod.metadata
+    name = metadata.labels.get(coscheduling.LABEL)
     described = metadata.annotations.get(GROUP_NAME) or metadata.annotations.get(GROUPS)
-    return coscheduling.gang_key(metadata) or (
+    return (name and f"{metadata.namespace}/{name}") or (
         f"{metadata.namespace}/app:{application_of_gang(metadata)}" if described else ""
     )

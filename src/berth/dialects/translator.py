@@ -62,7 +62,8 @@ class PodWarning:
 class Translator:
     def __init__(self, scheduler: Scheduler, formats: Formats = DEFAULT_FORMATS) -> None:
         self._scheduler, self._store = scheduler, Store()
-        self._names, view = frozenset(scheduler.view.profiles), scheduler.view
+        self.view = view = scheduler.view
+        self._names = frozenset(view.profiles)
         self._dialects = [
             each(self._store, view, formats) for each in dialects_for(formats, view.ledger is not None)
         ]
@@ -77,6 +78,8 @@ class Translator:
         self._pods: dict[type[ApiObject], dict[str, _Pod]] = {api.Pod: {}, FinishedMember: {}}
         self._gangs: dict[str, _Gang] = {}
         self._warnings: dict[str, PodWarning] = {}
+        #: Until warnings are first taken, whoever binds a pod has warned it.
+        self._stands_by = formats.is_watching
 
     def apply(self, change: Change, now: float) -> Sequence[Action]:
         """As `Scheduler.apply`."""
@@ -118,12 +121,12 @@ class Translator:
             dialect.notices.clear()
         return notices
 
-    def take_warnings(self, of_placed_pods: bool = True) -> list[PodWarning]:
+    def take_warnings(self) -> list[PodWarning]:
         """No pod is given twice."""
-        warnings, self._warnings, placed = self._warnings, {}, self._scheduler.view.cluster.placed
+        warnings, self._warnings, self._stands_by = self._warnings, {}, False
         for uid in warnings:
             self._pods[api.Pod][uid].warned = True
-        return [each for uid, each in warnings.items() if of_placed_pods or uid not in placed]
+        return list(warnings.values())
 
     def _send(self, changes: Iterable[Change], now: float) -> list[Action]:
         actions: list[Action] = []
@@ -214,7 +217,9 @@ class Translator:
         return changes
 
     def _warn(self, record: _Pod, reading: Reading) -> None:
-        if reading.is_ours and not (reading.pod.spec.node_name or record.warned):
+        if reading.pod.spec.node_name and self._stands_by:
+            self._warnings.pop(reading.pod.key, None)
+        elif reading.is_ours and not (reading.pod.spec.node_name or record.warned):
             self._warnings.pop(reading.pod.key, None)
             if reading.warnings:
                 self._warnings[reading.pod.key] = PodWarning(reading.pod, reading.warnings)

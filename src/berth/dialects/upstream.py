@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import cached_property
+
+from msgspec.structs import replace
 
 from berth.dialects.annotations import annotated
 from berth.dialects.dialect import Definer, Dialect, Foreign, Reading, Write
@@ -133,7 +135,7 @@ class Upstream(Dialect):
 
     def declared_by(self, kind: type[ApiObject], key: str) -> tuple[str, Definer] | None:
         gang = key.replace("/", f"/{_POD_GROUP}", 1)
-        return (gang, Definer(self.defined_by, (kind, key, PodGroup.gang))) if kind is PodGroup else None
+        return (gang, Definer(self.defined_by, (kind, key, self._gang))) if kind is PodGroup else None
 
     def read(self, reading: Reading) -> None:
         spec = reading.pod.spec
@@ -185,7 +187,14 @@ class Upstream(Dialect):
             yield Write(PodGroup, group.metadata, {"status": {"conditions": [condition]}}, "strategic status")
 
     def _define(self, key: str, name: str) -> GangDefinition:
-        return self.defined_by(Workload, key, partial(Workload.gang, name=name))
+        return self.defined_by(Workload, key, lambda found: self._counting(found.gang(name)))
+
+    def _gang(self, group: PodGroup) -> GangSpec:
+        return self._counting(group.gang())
+
+    def _counting(self, spec: GangSpec) -> GangSpec:
+        """No selector finds its finished members."""
+        return replace(spec, sees_successes=self.formats.follows_all_finished_pods)
 
     def _follow(self, reading: Reading, group: _PodGroupSpec) -> None:
         if group.priority is not None:

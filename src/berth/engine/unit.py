@@ -41,6 +41,11 @@ class Unit:
     ranks: Mapping[str, int] = field(default_factory=dict)
 
     @property
+    def has_started(self) -> bool:
+        """What is free does not then show all the room that it has, and it is like no other unit."""
+        return self.divisible or bool(self.replaced)
+
+    @property
     def need(self) -> int:
         return self.missing or 1
 

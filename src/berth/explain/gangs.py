@@ -126,3 +126,11 @@ def _lower_minimum(gang: GangView, to: int) -> list[Suggestion]:
         return []
     lowered = Patch(source, [Operation(("spec", "minMember"), to)])
     return [Suggestion(f"lower minMember to {to} in its PodGroup", [lowered])]
+
+
+def breakage(simulation: Simulation, key: str) -> list[str]:
+    """A warning, if the gang runs below its minimum."""
+    cluster = simulation.cluster
+    if (broken := cluster.gangs.breakage(cluster, key)) is None:
+        return []
+    return [f"Its gang is broken: {broken.sentence(sum(map(simulation.view.gpus_of, broken.idle)))}."]

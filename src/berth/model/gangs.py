@@ -75,6 +75,8 @@ class GangSpec(Value):
     #: How many members must succeed, if more than the minimum; and how many have, by another's count.
     completions: int = 0
     succeeded: int = 0
+    #: A member that has succeeded is told from one that is lost.
+    sees_successes: bool = True
     #: Seconds for which a member with no estimate of its own is expected to run.
     estimate: float = math.inf
 
@@ -161,3 +163,5 @@ class Headcount(Value):
     failed: int
     #: Some member names a profile of this scheduler.
     ours: bool
+    #: Those that ran when their node was last heard of. They do not count as running.
+    in_doubt: int = 0

@@ -1,12 +1,38 @@
 """Which pods of each gang are placed, and what the gang needs to go on running."""
 
 from collections import Counter
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from berth.model.gangs import Disruption, GangSpec, Network
 from berth.model.pod import Pod
-from berth.state.columns import Cache, Categories
+from berth.model.words import counted
+from berth.state.columns import Cache, Categories, Tally
+
+if TYPE_CHECKING:
+    from berth.state.cluster import Cluster
 
 _KEPT_LEVELS = 32
+_UNREACHABLE = "node.kubernetes.io/unreachable"
+
+
+@dataclass(frozen=True)
+class Breakage:
+    """A gang that runs below its minimum."""
+
+    needed: int
+    #: How many members it lacks, even if those in doubt are well.
+    lacking: int
+    standing: list[Pod]
+    #: Those of them that are not in doubt.
+    idle: list[Pod]
+
+    def sentence(self, gpus: float) -> str:
+        """`gpus` are what the idle members hold."""
+        verb = "is" if (doubts := len(self.standing) - len(self.idle)) == 1 else "are"
+        said = f"it needs {counted(self.needed, 'member')} and runs with {len(self.idle):,}"
+        said += f"; {doubts:,} more {verb} in doubt on an unreachable node" if doubts else ""
+        return said + (f"; it holds {gpus:g} GPU{'s' * (gpus != 1)} idle" if gpus else "")
 
 
 class GangLedger:
@@ -17,6 +43,12 @@ class GangLedger:
         self.succeeded: dict[str, int] = {}
         #: The gangs whose members have changed, or are ready again, for the engine to take.
         self.dirty: dict[str, None] = {}
+        #: The gangs that have pods waiting below their minimum; and since when each has run below it.
+        self.waiting: set[str] = set()
+        self.broken: dict[str, float] = {}
+        #: The gang and the row of each placed placeholder, by UID; and how many each row has.
+        self.keepers: dict[str, tuple[str, int]] = {}
+        self.kept_rows = Tally()
         #: Each node's domain at a level of a network, by the version of the node table.
         self.levels: Cache[tuple[Network, str, int], Categories[str]] = Cache(_KEPT_LEVELS)
 
@@ -56,3 +88,27 @@ class GangLedger:
             return 0
         left = max(spec.completions, spec.minimum) - max(self.succeeded.get(key, 0), spec.succeeded)
         return max(min(spec.minimum, left), 0)
+
+    def in_doubt(self, cluster: "Cluster", key: str) -> list[Pod]:
+        """The bound members whose node is unreachable, or gone."""
+        hosts = (
+            (pod, cluster.placed[uid].node) for uid, pod in self.placed.get(key, {}).items() if pod.node_name
+        )
+        return [pod for pod, node in hosts if node is None or any(e.key == _UNREACHABLE for e in node.taints)]
+
+    def breakage(self, cluster: "Cluster", key: str) -> Breakage | None:
+        """None for a gang that is whole or does not run, or if a member that has gone may have succeeded."""
+        spec, standing = self.specs.get(key), self.standing(key, cluster.evicting)
+        if not (spec and spec.sees_successes and any(pod.node_name for pod in standing)):
+            return None
+        doubted = set(self.in_doubt(cluster, key))
+        idle = [pod for pod in standing if pod not in doubted]
+        if not (short := self._shortfall(key, spec, idle)):
+            return None
+        return Breakage(len(idle) + short, self._shortfall(key, spec, standing), standing, idle)
+
+    def _shortfall(self, key: str, spec: GangSpec, pods: list[Pod]) -> int:
+        """Which members have succeeded is not known, so roles count only until any has."""
+        minimum = self.minimum(key)
+        roles = {role.name: role.minimum for role in spec.roles} if minimum == spec.minimum else {}
+        return max(minimum - len(pods), (Counter(roles) - Counter(pod.shape.role for pod in pods)).total())

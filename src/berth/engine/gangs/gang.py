@@ -30,6 +30,8 @@ class TaskGroupState:
     placed: bool = False
     #: No more placeholders are made, and further members go one by one.
     over: bool = False
+    #: Why its placeholders are not made.
+    refusal: str = ""
     #: It timed out incomplete, so its members are also evicted one by one.
     dissolved: bool = False
 
@@ -55,6 +57,10 @@ class Gang:
     ours: bool = False
     #: Its placed members differed in priority when it was last looked at.
     mixed: bool = False
+    #: The members whose node is unreachable; whether it is broken by a loss; and the room kept for the lost.
+    in_doubt: set[str] = field(default_factory=set)
+    has_lost: bool = False
+    vacancies: list[Pod] = field(default_factory=list)
     announced: tuple[Headcount, GangSpec] | None = None
 
     def set_phase(self, uid: str, phase: str | None) -> None:
@@ -72,5 +78,8 @@ class Gang:
 
     @property
     def headcount(self) -> Headcount:
-        counts = [self.in_phase[each] for each in ("Running", "Succeeded", "Failed")]
-        return Headcount(len(self.phases), len(self.bound), counts[0], counts[1], counts[2], self.ours)
+        running, succeeded, failed = (self.in_phase[each] for each in ("Running", "Succeeded", "Failed"))
+        doubted = sum(self.phases.get(uid) == "Running" for uid in self.in_doubt)
+        return Headcount(
+            len(self.phases), len(self.bound), running - doubted, succeeded, failed, self.ours, doubted
+        )

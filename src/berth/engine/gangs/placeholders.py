@@ -12,18 +12,21 @@ from itertools import count
 from msgspec.structs import replace
 
 from berth.engine.actions import Action, Fail
+from berth.engine.gangs.allowances import Allowances
 from berth.engine.gangs.gang import Gang, TaskGroupState
 from berth.engine.gangs.registry import GangRegistry
 from berth.engine.placement.holds import awaits_victims
 from berth.engine.queue.pending import Pending
 from berth.engine.queue.queued_unit import SubQueue
 from berth.engine.unit import Unit
+from berth.framework.policy import Policy
 from berth.model import api
 from berth.model.base import InputError
 from berth.model.gangs import Description, GangSpec
 from berth.model.pod import Pod
 from berth.quota.accounts import Application
 from berth.quota.ledger import Ledger
+from berth.state.assignments import Assignment
 from berth.state.cluster import Cluster
 from berth.state.heap import Heap
 
@@ -32,8 +35,15 @@ _TIMED_OUT = "ResourceReservationTimeout"
 
 class Placeholders:
     def __init__(
-        self, cluster: Cluster, ledger: Ledger, pending: Pending, registry: GangRegistry, expire: bool
+        self,
+        cluster: Cluster,
+        ledger: Ledger,
+        pending: Pending,
+        registry: GangRegistry,
+        expire: bool,
+        policy: Policy = Policy(),
     ) -> None:
+        """Unless they `expire`, no time passes."""
         #: By UID, placed or not.
         self.all: dict[str, Pod] = {}
         #: The gangs whose demand may have changed.
@@ -41,8 +51,9 @@ class Placeholders:
         self._cluster = cluster
         self._pending = pending
         self._registry = registry
-        self._ledger = ledger
-        self._expire = expire
+        self.expire = expire
+        self.allowances = Allowances(cluster, ledger, policy.max_placeholders)
+        self.policy, self.ledger = policy, ledger
         self._deadlines: Heap[str] = Heap()
         self._numbers = count()
 
@@ -83,15 +94,16 @@ class Placeholders:
         assert gang.task_groups
         gang.task_groups.deadline = math.inf
         self._deadlines.discard(gang.key)
-        if since is not None and gang.task_groups.spec and self._expire:
-            gang.task_groups.deadline = since + gang.task_groups.spec.timeout
+        if since is not None and gang.task_groups.spec and self.expire:
+            longest = self.policy.max_placeholder_hold if gang.task_groups.placed else math.inf
+            gang.task_groups.deadline = since + min(gang.task_groups.spec.timeout, longest)
             self._deadlines.push((gang.task_groups.deadline,), gang.key)
 
     def sync(self, gang: Gang, now: float) -> list[Action]:
         """Makes and drops placeholders to match the members, and works out which must be placed together."""
         state, cluster = gang.task_groups, self._cluster
         assert state
-        state.needed, state.replaced, state.divisible = [], {}, False
+        state.needed, state.replaced, state.divisible, state.refusal = [], {}, False, ""
         members = [pod for pod in gang.members.values() if not pod.placeholder]
         standing = [pod for pod in cluster.gangs.standing(gang.key, cluster.evicting) if not pod.placeholder]
         waiting = [pod for pod in members if self._waits(pod)]
@@ -102,10 +114,16 @@ class Placeholders:
             state.placed = True
             self.set_clock(gang, None if state.over else min([now, *[pod.started for pod in standing]]))
         failures = self._time_out(gang, standing, waiting, now) if now >= state.deadline else []
-        if state.spec and not state.over and (standing or waiting) and not failures:
+        is_wanted = state.spec and not state.over and (standing or waiting) and not failures
+        missing = _missing(state, standing, waiting) if is_wanted else {}
+        state.refusal = self.allowances.refusal_to_build(gang, missing) if missing else ""
+        if is_wanted and not state.refusal:
             self._fill(gang, standing, waiting, now)
         else:
             self._drop([pod for pod in gang.members.values() if pod.placeholder], now)
+        own = [uid for uid, pod in gang.members.items() if pod.placeholder]
+        placed = sum(uid in cluster.placed for uid in own)
+        self.allowances.count(gang, len(own), placed, sum(missing.values()) if state.refusal else 0)
         if not members:
             self.set_clock(gang, None)
             gang.task_groups, gang.fault = None, ""
@@ -116,8 +134,28 @@ class Placeholders:
         for pod in pods:
             if pod.placeholder:
                 self._pending.remove(pod.uid, now)
+                self._keep(pod, unit.gang)
         self._drop(list(unit.replaced.values()), now)
         self.retold[unit.gang] = None
+
+    def put(self, room: Assignment, gang: str, app: Application | None) -> None:
+        """For a placeholder that keeps room for a gang without being its member."""
+        self.all[room.pod.uid] = room.pod
+        if app:
+            self.ledger.enrol_placeholder(room.pod, app)
+        self._cluster.assign(room)
+        self._keep(room.pod, gang)
+
+    def take_away(self, pod: Pod, now: float) -> None:
+        del self.all[pod.uid]
+        if kept := self._cluster.gangs.keepers.pop(pod.uid, None):
+            self._cluster.gangs.kept_rows.add(kept[1], -1)
+        self._forget(pod.uid, now)
+
+    def _keep(self, pod: Pod, gang: str) -> None:
+        row = self._cluster.placed[pod.uid].row
+        self._cluster.gangs.keepers[pod.uid] = gang, row
+        self._cluster.gangs.kept_rows.add(row, 1)
 
     def _may_describe(self, gang: Gang, pod: Pod) -> bool:
         """Until a member runs, its author may correct a description, and a successor may replace it."""
@@ -148,7 +186,7 @@ class Placeholders:
         placed = _by_role(pod for pod in own if pod.uid in cluster.placed)
         unplaced = _by_role(pod for pod in own if self._waits(pod))
         arrivals = _by_role(sorted(waiting, key=lambda pod: (pod.uid not in cluster.holds, pod.shape.rank)))
-        app = next(filter(None, map(self._ledger.application_of.get, gang.members)), None)
+        app = next(filter(None, map(self.ledger.application_of.get, gang.members)), None)
         for role in state.spec.roles:
             vacant = max(role.minimum - filled[role.name], 0)
             kept, arrived, spare = (
@@ -204,14 +242,14 @@ class Placeholders:
             specs.pop(gang.key, None)
         else:
             roles = state.spec.roles if state.spec and not state.dissolved else ()
-            gang.spec = specs[gang.key] = GangSpec(0, roles=tuple(roles))
+            gang.spec = specs[gang.key] = GangSpec(0, roles=tuple(roles), sees_successes=False)
 
     def _make(self, gang: Gang, role: str, app: Application | None, now: float) -> Pod:
         assert gang.task_groups
         name = f"{gang.key}/{role}/{next(self._numbers)}"
         pod = self.all[name] = replace(gang.task_groups.samples[role], uid=name, name=name.partition("/")[2])
         if app:
-            self._ledger.enrol_placeholder(pod, app)
+            self.ledger.enrol_placeholder(pod, app)
         self._registry.observe(pod)
         self._pending.move(self._pending.add(pod, now), SubQueue.ACTIVE, now, "PodAdd")
         return pod
@@ -233,9 +271,16 @@ class Placeholders:
 
     def _drop(self, placeholders: list[Pod], now: float) -> None:
         for pod in placeholders:
-            del self.all[pod.uid]
-            self._forget(pod.uid, now)
+            self.take_away(pod, now)
             self.retold[pod.shape.gang] = None
+
+
+def _missing(state: TaskGroupState, standing: list[Pod], waiting: list[Pod]) -> dict[Pod, int]:
+    """How many members of each role do not exist, by its sample."""
+    assert state.spec
+    present = Counter((state.served | {pod.uid: pod.shape.role for pod in (*standing, *waiting)}).values())
+    lacking = Counter({role.name: role.minimum for role in state.spec.roles}) - present
+    return {state.samples[role]: count for role, count in lacking.items()}
 
 
 def _sample(role: str, template: api.PodTemplate, author: Pod) -> Pod:

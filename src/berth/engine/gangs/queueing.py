@@ -7,6 +7,7 @@ from berth.engine.actions import Action
 from berth.engine.gangs.demand import Demand
 from berth.engine.gangs.gang import Gang
 from berth.engine.gangs.lineup import Lineup
+from berth.engine.gangs.losses import Losses
 from berth.engine.gangs.placeholders import Placeholders
 from berth.engine.gangs.registry import GangRegistry
 from berth.engine.placement.rejection import Rejection
@@ -29,13 +30,15 @@ class Gangs:
         self.registry = registry
         self.placeholders = placeholders
         self.demand = Demand(pending, registry, placeholders)
+        self.losses = Losses(cluster, pending, placeholders)
         self._cluster = cluster
         self._pending = pending
         self._dirty = cluster.gangs.dirty
         self._incomplete: dict[str, float] = {}
 
     def next_due(self) -> float:
-        return min(next(iter(self._incomplete.values()), math.inf), self.placeholders.next_due())
+        incomplete = next(iter(self._incomplete.values()), math.inf)
+        return min(incomplete, self.placeholders.next_due(), self.losses.next_due())
 
     def needs_tending(self, now: float) -> bool:
         return (
@@ -46,10 +49,13 @@ class Gangs:
         """Queues the gangs that have changed, and does what has fallen due."""
         actions: list[Action] = []
         self.placeholders.mark_expired(now)
+        self.losses.mark_due(now)
         while self._dirty:
             del self._dirty[key := next(iter(self._dirty))]
             if gang := self.registry.gangs.get(key):
                 actions += self.placeholders.sync(gang, now) if gang.task_groups else []
+                actions += self.losses.sync(gang, now)
+                self.registry.recounted[key] = None
                 actions += self._requeue(gang, now)
                 self._offer_as_victim(gang)
         while self._incomplete and self._incomplete[key := next(iter(self._incomplete))] <= now:
@@ -62,6 +68,7 @@ class Gangs:
         return [*self.demand.screen(actions), *self.demand.changes(), *self.registry.announcements()]
 
     def forget_empty(self, now: float) -> None:
+        self.losses.forget_notes()
         for key in list(self.registry.recounted):
             gang = self.registry.gangs[key]
             if gang.is_gone:
@@ -85,6 +92,12 @@ class Gangs:
         if gang.spec is None:
             kind = gang.definition.kind if gang.definition else "PodGroup"
             return GangNotReady(gang.key, None, gang.fault, gang.task_groups is not None, kind)
+        if (
+            (state := gang.task_groups)
+            and not state.served
+            and (why := state.refusal or self.placeholders.allowances.refusal_to_place(gang))
+        ):
+            return GangNotReady(gang.key, None, why, described_by_pods=True)
         minimum = self._cluster.gangs.minimum(gang.key)
         if len(gang.members) < minimum or len(self.waiting(gang.key)) + len(self._standing(gang)) < minimum:
             return GangNotReady(gang.key, minimum, gang.fault)
@@ -105,11 +118,15 @@ class Gangs:
             unit.standing = [pod for pod in unit.standing if pod.uid not in replaced]
             # Its wait for room is timed from when any member would have found some.
             unit.wakes_for_one = not state.placed and state.deadline == math.inf
+        elif gang.vacancies:
+            self.losses.hand_over(gang, unit)
         return unit
 
     def placed(self, unit: Unit, pods: Iterable[Pod], now: float) -> None:
-        if self.registry.gangs[unit.gang].task_groups:
+        if (gang := self.registry.gangs[unit.gang]).task_groups:
             self.placeholders.placed(unit, pods, now)
+        else:
+            self.losses.placed(gang, unit, now)
         self._rest(unit.gang, now)
         self._dirty[unit.gang] = None
 
@@ -129,6 +146,8 @@ class Gangs:
 
     def _requeue(self, gang: Gang, now: float) -> list[Action]:
         pending, members = self._pending, self.waiting(gang.key)
+        is_short = members and (gang.spec is None or not self._standing(gang) or self.missing(gang))
+        (self._cluster.gangs.waiting.add if is_short else self._cluster.gangs.waiting.discard)(gang.key)
         if not members or self.obstacle(gang):
             self._rest(gang.key, now)
             self._incomplete.setdefault(gang.key, now + _GRACE_SECONDS)
@@ -143,6 +162,7 @@ class Gangs:
         entry.since = failed.since if failed.errors else entry.since
         # Members that are placed are of no use until the gang is whole.
         entry.ahead = bool(self._standing(gang) and self.missing(gang)) or any(each.ahead for each in members)
+        self.losses.hurry(gang, entry, now)
         pending.queue.retry(entry, now, "PodUpdate")
         return []
 

@@ -1,24 +1,26 @@
-"""Writes what the dialects have to say: the status of gangs and queues, and warnings about pods."""
+"""Writes what the dialects have to say: the status of gangs and queues, and warnings about pods and gangs."""
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from berth.dialects.coscheduling import POD_GROUPS, PodGroup
 from berth.dialects.dialect import Write
 from berth.dialects.translator import Translator
-from berth.engine.actions import ShowGang
+from berth.engine.inspect import View
 from berth.live import logs
 from berth.live.client.requests import MERGE_PATCH, STRATEGIC_PATCH, ApiError, Client
 from berth.live.client.watches import Watcher
 from berth.live.writer.dispatcher import Dispatcher, Lane
-from berth.live.writer.events import Recorder, Topic
+from berth.live.writer.events import Recorder, Reference, Topic
 from berth.live.writer.statuses import is_gone
 from berth.model.base import ApiObject, InputError
 from berth.model.pod import Pod
 
 NOT_HONOURED = Topic("Warning", "NotHonoured", "Scheduling")
+BROKEN = Topic("Warning", "GangBroken", "Scheduling")
+# A member that succeeds is gone for a moment before it is seen to have.
+_BROKEN_SECONDS = 2
 # Changes within one period make one write. One that was refused is tried again after so many, since a
 # controller may be waiting for it, and rights may yet be granted.
 _PERIOD_SECONDS, _RETRY_SECONDS = 0.2, 5
@@ -37,30 +39,48 @@ class DialectWriter:
         self._events = Recorder(client, dispatcher)
         #: The latest for each object that has a job in the dispatcher, or is waiting for another.
         self._wanted: dict[_Target, Write] = {}
+        self._announced: set[tuple[str, float]] = set()
         self._refused = logs.Recurring("Cannot write a status")
         self._warnings = logs.Recurring("A pod asks for something that has no effect")
         self._faults = logs.Recurring("Internal error while working out statuses")
 
     async def keep(self, now: Callable[[], float]) -> None:
         """For the leader, once every kind has been listed."""
-        self._warn(of_bound_pods=False)
+        self._warn()
         while True:
             await asyncio.sleep(_PERIOD_SECONDS)
             try:
-                self._warn(of_bound_pods=True)
+                self._warn()
                 self._submit_all(now())
+                self._announce_broken(now())
             except Exception as fault:
                 self._faults.happened(err=repr(fault))
 
-    def _warn(self, of_bound_pods: bool) -> None:
-        """At first, a pod that is bound already has had its warning from the process that bound it."""
+    def _warn(self) -> None:
         for notice in self._translator.take_notices():
             logs.warning("Cannot follow the queues in full", why=notice)
-        for warning in self._translator.take_warnings(of_bound_pods):
+        for warning in self._translator.take_warnings():
             text = f"{'; '.join(warning.causes)}."
             self._warnings.happened(pod=warning.pod.metadata.key, why=text)
             with contextlib.suppress(InputError):
                 self._events.record(NOT_HONOURED, Pod.of(warning.pod), text[0].upper() + text[1:])
+
+    def _announce_broken(self, now: float) -> None:
+        """Once each time, on the gang's definition, or else on a member."""
+        view = self._translator.view
+        cluster, since = view.cluster, view.cluster.gangs.broken
+        self._announced &= since.items()
+        for key, began in [
+            each for each in since.items() - self._announced if each[1] + _BROKEN_SECONDS <= now
+        ]:
+            self._announced.add((key, began))
+            if broken := cluster.gangs.breakage(cluster, key):
+                said = broken.sentence(sum(map(view.gpus_of, broken.idle)))
+                logs.warning("A gang runs below its minimum", gang=key, why=said)
+                regarding = definition_of(view, self._watchers, key)
+                self._events.record(
+                    BROKEN, broken.standing[0], f"Gang {key} is broken: {said}.", None, regarding
+                )
 
     def _submit_all(self, now: float) -> None:
         served = {kind: watcher.served for kind, watcher in self._watchers.items()}
@@ -103,42 +123,11 @@ class DialectWriter:
             )
 
 
-class GangStatusWriter:
-    def __init__(self, client: Client, dispatcher: Dispatcher) -> None:
-        self._client = client
-        self._dispatcher = dispatcher
-        #: The latest for each gang that has a job in the dispatcher.
-        self._wanted: dict[str, ShowGang] = {}
-        self._refused = logs.Recurring(
-            "Cannot write a PodGroup's status; this needs patch on podgroups/status"
-        )
-
-    def show(self, action: ShowGang) -> None:
-        if not (isinstance(action.definition.source, PodGroup) and action.headcount.ours):
-            return
-        key = action.definition.source.key
-        if key not in self._wanted:
-            self._dispatcher.submit(Lane.STATUS, partial(self._write, key), "gangs")
-        self._wanted[key] = action
-
-    async def _write(self, key: str, failures: int) -> None:
-        written = None
-        while (action := self._wanted[key]) is not written:
-            group = action.definition.source
-            assert isinstance(group, PodGroup)
-            if status := group.status_for(action.headcount, trust_own=action.first):
-                path = f"{POD_GROUPS.path(group.metadata.namespace)}/{group.metadata.name}/status"
-                try:
-                    await self._client.request(
-                        "PATCH",
-                        path,
-                        {"metadata": {"uid": group.metadata.uid}, "status": status},
-                        MERGE_PATCH,
-                    )
-                except ApiError as error:
-                    if error.transient:
-                        raise
-                    if not is_gone(error):
-                        self._refused.happened(group=key, err=str(error))
-            written = action
-        del self._wanted[key]
+def definition_of(view: View, watchers: Mapping[type[ApiObject], Watcher], key: str) -> Reference | None:
+    """The object that defines a gang, for an Event to regard."""
+    gang = view.gang(key)
+    source = gang.definition.source if gang and gang.definition else None
+    if source is None or type(source) not in watchers:
+        return None
+    kind, metadata = watchers[type(source)].served, source.metadata
+    return Reference(kind.api_version, kind.name, metadata.namespace, metadata.name, metadata.uid)
