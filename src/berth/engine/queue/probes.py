@@ -132,7 +132,7 @@ class Probes:
     def _of_gang(self, alike: EquivalenceClass, unit: Unit, rows: set[int] | None) -> Hints | None:
         """Any new way to place a gang must use one of the rows."""
         cluster, rooms, short_of = self._cluster, own_holds(self._cluster, unit), alike.rejection.short_of
-        if unit.divisible:
+        if unit.has_started:
             # What is free does not show the room that its members would take over, and one may be enough.
             return None
         if short_of and not rooms:

@@ -11,6 +11,7 @@ from berth.engine.inspect import View, owner_of
 from berth.live import logs
 from berth.live.client.watches import Watcher
 from berth.live.writer.events import EVICTED_PODS, MOVED, PREEMPTED, Recorder, Reference
+from berth.live.writer.gang_status import definition_of
 from berth.model.base import ApiObject
 from berth.model.evictions import EvictionRecord
 from berth.model.lifetime import MOVABLE
@@ -59,7 +60,11 @@ class EvictionReporter:
 
     def begin(self, action: Evict) -> EvictionReport:
         placed = self._view.cluster.placed
-        groups = {key: self._definition(key) for key in {pod.shape.gang for pod in action.victims} if key}
+        groups = {
+            key: definition_of(self._view, self._watchers, key)
+            for key in {pod.shape.gang for pod in action.victims}
+            if key
+        }
         victims = {}
         for pod in action.victims:
             owners = tuple(filter(None, (groups.get(pod.shape.gang), _controller(pod))))
@@ -103,14 +108,6 @@ class EvictionReporter:
     def _queue_of(self, pod: Pod) -> str:
         leaf = self._view.ledger.leaf_of(pod) if self._view.ledger else None
         return leaf.path if leaf else ""
-
-    def _definition(self, key: str) -> Reference | None:
-        gang = self._view.gang(key)
-        source = gang.definition.source if gang and gang.definition else None
-        if source is None or type(source) not in self._watchers:
-            return None
-        kind, metadata = self._watchers[type(source)].served, source.metadata
-        return Reference(kind.api_version, kind.name, metadata.namespace, metadata.name, metadata.uid)
 
 
 def _controller(pod: Pod) -> Reference | None:
