@@ -30,7 +30,7 @@ PATHS = {
 def lab():
     """One of each thing that the fleet lacks, in a queue and on a model of their own."""
     spare = {"nodeSelector": {RACK: "rack-lab"}}
-    groups = [o.pod_group("pair", 2), o.pod_group("empty", 3)]
+    groups = [o.pod_group("pair", 2), o.pod_group("empty", 3), o.pod_group("halved", 2)]
     for group in groups:
         group["metadata"]["namespace"] = "lab"
     shares = [
@@ -46,7 +46,15 @@ def lab():
         gpu_node("drained", "B200", "rack-lab", unschedulable=True),
         job("hog", "lab", 2, "95", nodeName="starved", user="dana", app="sweep"),
         job("tenant", "lab", 3, "53200m", nodeName="held", user="eli", activeDeadlineSeconds=3600),
-        job("stays", "lab", 1, nodeName="spare", user="eli", tolerations=[{"key": "lab"}]),
+        job(
+            "stays",
+            "lab",
+            1,
+            nodeName="spare",
+            labels={o.GANG: "halved"},
+            user="eli",
+            tolerations=[{"key": "lab"}],
+        ),
         job(
             "wide",
             "lab",
@@ -189,6 +197,8 @@ def test_waiting_work_is_in_order_with_its_size_and_start(tab, served):
         "3",
     ]
     assert gangs["lab/empty"]["Waits for"].startswith("It has no pods: waiting until 3 of its pods exist")
+    broken = "It is broken: it needs 2 members and runs with 1; it holds 1 GPU idle."
+    assert gangs["lab/halved"]["Waits for"] == broken
     tab.page.goto(f"{served}/pod?name=lab/wide")
     expect(tab.page.locator(".start")).to_contain_text("expected to start in 1h,")
     expect(tab.page.locator("#explanation ol")).to_contain_text("It then starts on")

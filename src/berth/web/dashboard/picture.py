@@ -45,6 +45,7 @@ class Picture:
         self.pods = {key: _pod_row(simulation, each) for key, each in simulation.outcomes.items()}
         #: The pods that have not finished.
         self.explicable = frozenset(self.pods)
+        self.broken = dict(_broken(simulation))
         # The rest shows only once the scheduler has had its turn.
         groups, starts = explainer.groups(), explainer.starts.by_pod()
         self.has_starts = starts is not None
@@ -88,6 +89,7 @@ class Picture:
             priority=min((each.priority for each in members), default=0),
             created=min([defined, *[each.created for each in members]]),
             cause=cause,
+            breakage=self.broken.get(gang.key, ""),
             pod=waiting[0].name if waiting else "",
         )
 
@@ -112,6 +114,14 @@ def _pod_row(simulation: Simulation, outcome: Outcome) -> PodRow:
         cpu=pod.shape.requests.amount(CPU),
         memory=pod.shape.requests.amount(MEMORY),
     )
+
+
+def _broken(simulation: Simulation) -> Iterator[tuple[str, str]]:
+    """Each gang that runs below its minimum, with a sentence."""
+    cluster = simulation.cluster
+    for key in sorted(cluster.gangs.placed):
+        if found := cluster.gangs.breakage(cluster, key):
+            yield key, f"It is broken: {found.sentence(sum(map(simulation.view.gpus_of, found.idle)))}"
 
 
 def _finished(manifests: Manifests) -> Iterator[PodRow]:

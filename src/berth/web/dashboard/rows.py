@@ -82,6 +82,7 @@ class GangRow:
     priority: int
     created: float
     cause: str
+    breakage: str
     #: Its first member that waits.
     pod: str
 

@@ -66,7 +66,7 @@ def _pods(picture: Picture, query: Query) -> Page:
 
 
 def _gangs(picture: Picture, query: Query) -> Page:
-    gangs = sorted(picture.gangs.values(), key=lambda each: not each.cause)
+    gangs = sorted(picture.gangs.values(), key=lambda each: (not each.breakage, not each.cause))
     listing = Listing("/gangs", gangs, query, ("queue", "namespace", "cause"), _GANG_SORTS)
     return Page("Gangs", "list", {"listing": listing, "table": "gangs"})
 
