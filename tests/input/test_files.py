@@ -50,6 +50,7 @@ SAME = {
     "a YAML list": yaml.safe_dump(AS_LIST),
     "a JSON list": json.dumps(AS_LIST, indent="\t"),
     "a JSON list with a BOM": "\ufeff" + json.dumps(AS_LIST),
+    "a list under another name": json.dumps(AS_LIST | {"kind": "list"}),
     "a JSON array": "\n " + json.dumps(OBJECTS),
     "JSON objects one after another": "\n".join(json.dumps(each, indent=1) for each in OBJECTS),
     "the API server's own lists": json.dumps(
@@ -77,6 +78,7 @@ BAD = {
     "1:1: this is a Markdown fence": f"```yaml\n{CLEAN}```\n",
     "line 1 has a no-break space": CLEAN.replace(": ", ":\xa0", 1),
     "v1 has no 'Pods'; did you mean 'Pod'?": CLEAN.replace("Pod", "Pods"),
+    "line 1 has //": f"// nodes\n{json.dumps(AS_LIST, indent=1)}",
     "alias *b has no anchor": "a: *b",
     "<< needs a mapping": "a: {<<: 1}",
     ":7: Pod pod: metadata.labels[...]: Expected `str`, got `int`; put the value in": CLEAN.replace(

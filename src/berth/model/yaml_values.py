@@ -20,6 +20,7 @@ MAX_DEPTH = 100
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH}"
 #: How many values a file's aliases may add, when written out.
 MAX_ALIASED_VALUES = 5_000_000
+_COMMENT = re.compile("^[ \t]*//", re.MULTILINE)
 _ODD_SPACE = re.compile("^ *\xa0|[:-]\xa0", re.MULTILINE)
 _LONGEST_NUMBER = 100
 _RESOLVER, _CONSTRUCTOR = Resolver(), SafeConstructor()
@@ -56,6 +57,9 @@ def yaml_values(name: str, text: str, as_text: bool) -> Iterator[tuple[int, obje
             cause = "a tab is used to indent, and YAML allows only spaces"
         elif line.startswith("```"):
             cause = "this is a Markdown fence, and not YAML"
+        elif comment := _COMMENT.search(text, 0, mark.index):
+            number = text.count("\n", 0, comment.start()) + 1
+            cause += f"; line {number} has //, which begins a comment in neither JSON nor YAML"
         elif odd := _ODD_SPACE.search(text):
             number = text.count("\n", 0, odd.start()) + 1
             cause += f"; line {number} has a no-break space, which YAML does not take for a space"

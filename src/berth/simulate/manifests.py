@@ -89,7 +89,7 @@ def documents_at(path: Path) -> Iterator[Document]:
 
 def or_empty_list(name: str, documents: list[Document]) -> list[Document]:
     """An input that holds nothing, as a failed export leaves it, is then named as an empty list is."""
-    return documents or [Document(name, b"[]")]
+    return documents or [Document(name, b'{"apiVersion": "v1", "kind": "List", "items": []}')]
 
 
 class Manifests:

@@ -83,10 +83,11 @@ class Reader:
         # The API server's own lists name the kind once, for all items.
         name = header.kind or outer.kind.removesuffix("List")
         version = header.api_version or outer.api_version
-        is_list = name in _LISTS or (name.endswith("List") and memoryview(header.items)[0] == ord("["))
         known = FILE_TYPES.get((version, name))
         if known and known.type is Event and EVICTION not in document.decode(Event).metadata.annotations:
             known = None
+        # As for kubectl, whatever has items is a list.
+        is_list = not known and (name in _LISTS or Document("", header.items).is_array)
         for repeat in document.repeats:
             if is_list or known or repeat.joins_objects:
                 self._remarks.add("", "", f"{repeat}; the last one counts")
