@@ -399,6 +399,7 @@ BAD = {
     "Jobs[0].template.spec.template.spec.containers[0].resources.requests.cpu: 'x'": op.job_set(
         "j", op.replicated("a", cpu="x")
     ),
+    "minAvailable is more than the replicas": op.volcano_job("j", op.task("a", 1), minAvailable=2),
     "the name 'a' is used twice": op.volcano_job("j", op.task("a", 1), op.task("a", 1)),
     "spec.tasks[0].dependsOn: there is no task 'b'": op.volcano_job(
         "j", op.task("a", 1, dependsOn={"name": ["b"]})

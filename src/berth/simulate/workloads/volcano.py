@@ -92,6 +92,8 @@ class VolcanoJob(Workload):
             name: self._pods(name, tasks, volumes, f"spec.tasks[{index}]") for index, name in enumerate(names)
         }
         minimum = checked(spec.min_available, "spec.minAvailable") or sum(e.minimum for e in spec.tasks)
+        if minimum > sum(each.replicas for each in spec.tasks):
+            raise InputError("spec: minAvailable is more than the replicas of all tasks")
         counts = [(pods[name], each.minimum) for name, each in tasks.items()]
         counts += [(pods[name], each.replicas - each.minimum) for name, each in tasks.items()]
         gang = gangs.PodGroup(
