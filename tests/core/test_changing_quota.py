@@ -113,3 +113,19 @@ def test_demand_is_the_gpus_that_wait_and_the_oldest_wait():
         "root.a": (6, 1000),
         "root.b": (0, 1050),
     }
+
+
+def test_one_namespace_can_have_only_so_many_queues_created(monkeypatch):
+    for module in ("tree", "ledger"):
+        monkeypatch.setattr(f"berth.quota.{module}.MAX_CREATED", 2)
+    pods = (
+        *[q.pod(name, name) for name in "abc"],
+        q.pod("a2", "a", app="x"),
+        q.pod("d", "d", namespace="other"),
+    )
+    core = Core(NODE, *pods, queues=q.tree(placementrules=[{"name": "provided", "create": True}]))
+    core.settle()
+    assert set(core.bound()) == {"a", "a2", "b", "d"}
+    assert core.messages["c"] == "namespace default is at the limit of 2 queues created for it"
+    core.delete("Pod", "b")
+    assert core.bindings() == {"c": "n"}

@@ -13,6 +13,7 @@ METRICS = "--authorization-always-allow-paths=/readyz,/metrics"
 @pytest.fixture
 def queued(api):
     api.refusal("POST", "/api/v1/namespaces", o.namespace("yunikorn"))
+    api.delete(o.manifest("v1", "ConfigMap", "yunikorn-configs-history", "yunikorn"))
     api.create(*shipped("queue-rights.yaml"))
     return api
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 from berth.model.queues import Bounds, Enrolment, Holder, QueueSpec, Submission
 from berth.quota.amounts import Amount, Charges, Totals, add
@@ -11,6 +12,8 @@ from berth.quota.tariff import Bill, ClaimItem
 from berth.state.assignments import Hold
 from berth.state.charges import Charge
 from berth.state.timeline import Timeline
+
+K = TypeVar("K")
 
 
 @dataclass(eq=False)
@@ -98,6 +101,8 @@ class Queue(Account):
         self.namespaces: dict[str, dict[Application, None]] = {}
         #: How many of its own placed pods have each priority and cost, outside gangs and in them.
         self.occupants: dict[tuple[int, Charges, bool], int] = {}
+        #: How many of them are on each row.
+        self.rows: dict[int | None, int] = {}
         #: It is no longer configured, and goes with its last application.
         self.draining = False
         #: The path of the highest queue in its lineage that is paused, if any is.
@@ -222,17 +227,18 @@ class Application:
                 del account.running[self]
         if charge is Charge.PLACED:
             self.placed += sign
-            kind, occupants = (bill.priority, bill.amounts, bill.in_gang), self.queue.occupants
-            if count := occupants.get(kind, 0) + sign:
-                occupants[kind] = count
-            else:
-                del occupants[kind]
+            _count(self.queue.occupants, (bill.priority, bill.amounts, bill.in_gang), sign)
+            _count(self.queue.rows, bill.row, sign)
 
     def mark(self, accounts: tuple[Account, ...], amounts: Charges, sign: int) -> None:
         add(self.marked, amounts, sign)
         for account in accounts:
             add(account.marked, amounts, sign)
-            marks = account.marked_applications
-            marks[self] = marks.get(self, 0) + sign
-            if not marks[self]:
-                del marks[self]
+            _count(account.marked_applications, self, sign)
+
+
+def _count(counts: dict[K, int], key: K, sign: int) -> None:
+    if count := counts.get(key, 0) + sign:
+        counts[key] = count
+    else:
+        del counts[key]

@@ -6,10 +6,11 @@ such a limit's usage or marks change.
 
 from collections.abc import Hashable, Iterable
 from typing import Generic, TypeVar
+from weakref import WeakSet
 
 from berth.quota.accounts import Account, Application
 from berth.quota.admission import Request
-from berth.quota.lanes import earliest
+from berth.quota.lanes import MAX_COMPARED, earliest
 from berth.quota.ledger import Ledger
 from berth.quota.limits import obstacles, overdrawn_by_marks
 from berth.quota.lines import Line, Lines
@@ -41,10 +42,14 @@ class Backlog(Generic[T]):
         self._starting: dict[Application, dict[Filing[T], None]] = {}
         #: The lined filings that name each claim, whose cost falls when another pod pays for it.
         self._naming: dict[str, dict[Filing[T], None]] = {}
+        #: Those that found no marks to take. They wait for one to be given up, however often they are tried.
+        self._outranked: WeakSet[T] = WeakSet()
         self._supply: Hashable = None
 
     def limits_changed(self, accounts: Iterable[Account] | None = None) -> None:
         self._dirty |= dict.fromkeys((*self._lines.at, *self._marks.at) if accounts is None else accounts)
+        if accounts is None:
+            self._outranked.clear()
 
     def usage_changed(self, app: Application) -> None:
         for account in app.limited:
@@ -68,8 +73,7 @@ class Backlog(Generic[T]):
         filing.overs = obstacles(app, filing.asks, needs_nodes, filing.asker)
         # A nomination can leave a request that was held with nothing in its way.
         filing.overs = filing.overs or ([request.over] if request.over and not needs_nodes else [])
-        displaces = filing.overs and needs_nodes and may_displace and self._lines.would_lead(filing)
-        displaced = self._marks.in_the_way(filing) if displaces else []
+        displaced = self._displaced_by(filing) if filing.overs and needs_nodes and may_displace else []
         for other in displaced:
             self.drop(other.request.owner)
         if displaced or not filing.overs:
@@ -111,7 +115,9 @@ class Backlog(Generic[T]):
                 del self._dirty[account := next(iter(self._dirty))]
                 while (over := overdrawn_by_marks(account)) and (last := self._marks.last(account, over)):
                     self._refile(last)
-                self._advance(self._lines.that_could_move(account))
+                lines = self._lines.that_could_move(account)
+                for start in range(0, len(lines), MAX_COMPARED):
+                    self._advance(lines[start : start + MAX_COMPARED])
             else:
                 self._advance([self._resumed.popitem()[0]])
         if not self._refiled:
@@ -140,6 +146,13 @@ class Backlog(Generic[T]):
 
     def _is_outdated(self, filing: Filing[T]) -> bool:
         return set(filing.request.current_options(self._ledger)) != set(filing.request.options)
+
+    def _displaced_by(self, filing: Filing[T]) -> list[Filing[T]]:
+        if filing.request.owner in self._outranked or not self._lines.would_lead(filing):
+            return []
+        if not (later := self._marks.in_the_way(filing)):
+            self._outranked.add(filing.request.owner)
+        return later
 
     def _refile(self, filing: Filing[T]) -> None:
         self._refiled[filing.request.owner] = self.file(

@@ -1,14 +1,15 @@
-"""Waiting units in the order of their queues, for those who ask about it too seldom to keep a whole tree."""
+"""Compares waiting units as the order of their queues would, with no tree to keep up to date."""
 
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Generic, TypeVar
 
-from berth.quota.accounts import Application
-from berth.quota.queued import T
-from berth.quota.shares import Course, Shares, goes_before, lane_of
+from berth.quota.shares import Course, goes_before
 from berth.state.heap import Heap, Key
 
 V = TypeVar("V")
+
+#: So many lanes are compared for one mark. Among more, the order of marks is only roughly that of scheduling.
+MAX_COMPARED = 64
 
 
 class Lanes(Generic[V]):
@@ -21,8 +22,8 @@ class Lanes(Generic[V]):
     def __len__(self) -> int:
         return len(self._lane_of)
 
-    def __iter__(self) -> Iterator[V]:
-        return iter(self._lane_of)
+    def __reversed__(self) -> Iterator[V]:
+        return reversed(self._lane_of)
 
     def push(self, lane: Hashable, key: Key, item: V) -> None:
         self.discard(item)
@@ -36,12 +37,9 @@ class Lanes(Generic[V]):
             if not heap:
                 del self._heaps[lane]
 
-    def heads(self) -> list[V]:
-        return [first[1] for heap in self._heaps.values() if (first := heap.first())]
-
-    def is_head(self, item: V) -> bool:
-        first = self._heaps[self._lane_of[item]].first()
-        return first is not None and first[1] is item
+    def heads(self) -> Iterator[V]:
+        """The newest lanes first."""
+        return (first[1] for heap in reversed(self._heaps.values()) if (first := heap.first()))
 
 
 def earliest(courses: Iterable[tuple[V, Course]]) -> V | None:
@@ -57,40 +55,3 @@ def latest(courses: Iterable[tuple[V, Course]]) -> V | None:
 
 def backwards(key: Key) -> Key:
     return tuple([-each for each in key])
-
-
-class Turns(Generic[T]):
-    """Whose turn it is. Once that is settled, it stands until that unit goes or a better one comes."""
-
-    def __init__(self, shares: Shares) -> None:
-        self._shares = shares
-        self._lanes: Lanes[T] = Lanes()
-        self._applications: dict[T, Application] = {}
-        self._first: T | None = None
-
-    def __len__(self) -> int:
-        return len(self._applications)
-
-    def __iter__(self) -> Iterator[T]:
-        return iter(self._applications)
-
-    def push(self, key: Key, entry: T, app: Application) -> None:
-        """The key orders it within its lane."""
-        self._lanes.push(lane_of(app), key, entry)
-        self._applications[entry] = app
-        if self._first and self._lanes.is_head(entry):
-            same_lane = lane_of(app) is lane_of(self._applications[self._first])
-            self._first = entry if same_lane else self._earliest([self._first, entry])
-
-    def discard(self, entry: T) -> None:
-        if self._applications.pop(entry, None):
-            self._lanes.discard(entry)
-            self._first = None if entry is self._first else self._first
-
-    def first(self) -> T | None:
-        if self._first is None and self._applications:
-            self._first = self._earliest(self._lanes.heads())
-        return self._first
-
-    def _earliest(self, entries: list[T]) -> T | None:
-        return earliest((each, self._shares.course(each, self._applications[each])) for each in entries)

@@ -16,7 +16,7 @@ from berth.quota.models import Model
 from berth.quota.placement import NoQueueError, Placement
 from berth.quota.plugins import Plugins
 from berth.quota.tariff import Bill, Tariff, asks_for_gpus
-from berth.quota.tree import RECOVERY, Tree
+from berth.quota.tree import MAX_CREATED, RECOVERY, Tree
 from berth.state.charges import Charge
 from berth.state.cluster import Cluster
 from berth.state.columns import Cache
@@ -60,6 +60,8 @@ class Ledger:
         self._exempt_namespaces = frozenset(exempt_namespaces)
         self._open: dict[Hashable, Application] = {}
         self._order = count()
+        #: By namespace, the applications for which no further queue could be created.
+        self._crowded_out: dict[str, dict[Application, None]] = {}
         #: What the rules gave, by submission and namespace.
         self._placements: Cache[tuple[Submission, str], tuple[str, str]] = Cache(_KEPT_PLACEMENTS)
 
@@ -171,6 +173,9 @@ class Ledger:
             self.tree.unfile(app)
             self._apply_terms(app.queue)
             self.history.forget_oldest()
+            if app.namespace in self._crowded_out:
+                self._crowded_out[app.namespace].pop(app, None)
+                self._let_in_next(app.namespace)
         elif app.voices and app.submission not in app.voices and not app.size:
             self._follow(app, min(app.voices, key=lambda each: app.voices[each]))
 
@@ -180,6 +185,7 @@ class Ledger:
         self.limits_version += 1
         self.tree, self.unconfigured = Tree(config, self.history), ""
         self._placements.clear()
+        self._crowded_out.clear()
         stayed = []
         for app in self.applications:
             old = app.queue if app.size and not app.refusal else None
@@ -267,7 +273,19 @@ class Ledger:
         key = app.submission, app.namespace
         if (found := self._placements.find(key)) is None:
             self._placements.keep(key, found := self._follow_rules(*key))
-        return found
+        if self.tree.has_room_for(found[0], app.namespace):
+            return found
+        self._crowded_out.setdefault(app.namespace, {})[app] = None
+        return RECOVERY, f"namespace {app.namespace} is at the limit of {MAX_CREATED:,} queues created for it"
+
+    def _let_in_next(self, namespace: str) -> None:
+        """One of the namespace's created queues may have gone."""
+        waiting = self._crowded_out[namespace]
+        while waiting and self.tree.created_for[namespace] < MAX_CREATED:
+            del waiting[app := next(iter(waiting))]
+            self._move(app)
+        if not waiting:
+            del self._crowded_out[namespace]
 
     def _follow_rules(self, who: Submission, namespace: str) -> tuple[str, str]:
         placement = Placement(self.tree.config, who, namespace, self.terms.get(namespace, _NO_TERMS))

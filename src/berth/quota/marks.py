@@ -5,12 +5,13 @@ Marks count against what is left of a quota, and go to the pods that would be sc
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Generic
 
 from berth.quota.accounts import Account
 from berth.quota.admission import Request
 from berth.quota.amounts import Charges
-from berth.quota.lanes import Lanes, backwards, latest
+from berth.quota.lanes import MAX_COMPARED, Lanes, backwards, latest
 from berth.quota.limits import Asker, Excess, excess
 from berth.quota.queued import T
 from berth.quota.shares import Course, Shares, goes_before, lane_of, turn
@@ -73,8 +74,9 @@ class Marks(Generic[T]):
     def last(self, account: Account, resources: Set[str]) -> Filing[T] | None:
         """Of those with a mark on one of the resources. An empty name stands for applications."""
         lanes = self.at.get(account) or Lanes()
-        found = [each for each in lanes.heads() if each.marked_resources & resources]
-        found += [each for each in lanes if not each.request.app.size] if "" in resources else []
+        found = list(islice((e for e in lanes.heads() if e.marked_resources & resources), MAX_COMPARED))
+        if "" in resources:
+            found += islice((each for each in reversed(lanes) if not each.request.app.size), MAX_COMPARED)
         return found[0] if len(found) == 1 else latest((each, self._course(each)) for each in found)
 
     def in_the_way(self, filing: Filing[T]) -> list[Filing[T]]:

@@ -1,11 +1,11 @@
 """Which queue, application and pod goes next."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from operator import attrgetter
 from typing import Generic
 
 from berth.quota.accounts import Account, Application, Queue
-from berth.quota.ledger import Ledger
 from berth.quota.queued import T
 from berth.quota.shares import Member, Shares, Standing, turn
 from berth.state.heap import Heap
@@ -33,7 +33,8 @@ class _Branch(Generic[T]):
 
 
 class FairOrder(Generic[T]):
-    def __init__(self, ledger: Ledger, shares: Shares) -> None:
+    def __init__(self, shares: Shares) -> None:
+        ledger = shares.ledger
         self._applications = ledger.application_of
         self._history = ledger.history
         self._shares = shares
@@ -47,6 +48,12 @@ class FairOrder(Generic[T]):
         self._by_past: dict[_Branch[T], None] = {}
         self._renewed_at = 0.0
         self._capacity = shares.capacity_version
+
+    def __len__(self) -> int:
+        return len(self._filed) + len(self._unfiled)
+
+    def __iter__(self) -> Iterator[T]:
+        return chain(self._filed, self._unfiled)
 
     def takes(self, entry: T) -> bool:
         return entry.pod.uid in self._applications

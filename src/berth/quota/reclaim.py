@@ -130,6 +130,7 @@ class Reclaimer:
         for option, rules in self._policies(request, priority, reclaims):
             first = first or rules
             if self.has_victims(rules):
+                rules.donor_rows = self.donors.rows()
                 with confined(self._ledger, request.app, option):
                     plan = search(rules)
                 if plan and rules.holds_for(plan.assignments):

@@ -16,6 +16,7 @@ from berth.quota.over_max import beyond_max
 from berth.quota.straddling import borrowers
 from berth.state.assignments import Assignment
 from berth.state.charges import Charge
+from berth.state.columns import Ints, Mask
 
 #: What some victims take from each queue's guaranteed resources, and under a claim's key that it is counted.
 Losses = dict[tuple[Queue, str], Amount]
@@ -69,6 +70,8 @@ class ReclaimPolicy:
         #: The limits that are passed already. With `only_over_max`, no pod goes that is not under one.
         self.over_max: Container[Account] = ()
         self.only_over_max = False
+        #: The rows where other queues have pods to spare, if they are known.
+        self.donor_rows: Mask | None = None
         self._over = over
         self._reclaims = reclaims
         self._may_straddle = may_straddle
@@ -143,6 +146,13 @@ class ReclaimPolicy:
         if pod.shape.priority >= terms.below or (self.only_over_max and not self.is_first_choice(pod)):
             return False
         return self.is_leaving(pod) or self._spares(terms, self.ledger.bill_of(pod).amounts, pod.uid)
+
+    def narrow(self, rows: Ints) -> Ints:
+        """Without the rows that have neither a donor's pod nor one of a lower priority."""
+        if self.donor_rows is None:
+            return rows
+        weaker = self.ledger.tariff.cluster.nodes.lowest_priority[rows] < self.priority
+        return rows[self.donor_rows[rows] | weaker]
 
     def meets_straddlers(self, donors: Iterable[Queue]) -> bool:
         guards = (self._terms_with(leaf).guards for leaf in donors)

@@ -47,7 +47,7 @@ def goes_before(first: Course, second: Course) -> bool:
 
 class Shares:
     def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+        self.ledger = ledger
         self._capacity: dict[str, float] = {}
         self._gpus: float | None = None
         self._seen: Hashable = None
@@ -56,7 +56,7 @@ class Shares:
     @property
     def capacity_version(self) -> int:
         """Rises when the cluster has more or less of something that has been asked about."""
-        if self._seen != (version := self._ledger.tariff.models.version):
+        if self._seen != (version := self.ledger.tariff.models.version):
             before, self._seen, self._capacity, self._gpus = self._capacity, version, {}, None
             self._changes += {name: self._total(name) for name in before} != before
         return self._changes
@@ -91,10 +91,10 @@ class Shares:
     def _need(self, queue: Queue, used: Totals, pod: Pod, app: Application, inherited: float) -> float:
         """A guarantee gives no precedence to a pod that asks for none of it, or cannot use its model."""
         guaranteed = queue.bounds.guaranteed
-        if self._ledger.tariff.is_plain(pod):
+        if self.ledger.tariff.is_plain(pod):
             need = _part_had(guaranteed, used, pod.shape.requests.amounts)
         else:
-            need = min([_part_had(guaranteed, used, e.total) for e in options_for(self._ledger, app, [pod])])
+            need = min([_part_had(guaranteed, used, e.total) for e in options_for(self.ledger, app, [pod])])
         return inherited if need == math.inf else need
 
     def _share(self, used: Totals, queue: Queue) -> float:
@@ -111,7 +111,7 @@ class Shares:
         """What it uses of the cluster beyond its guarantee, or has used, over its weight."""
         use, meter, span = {name: float(amount) for name, amount in used.items()}, account.meter, 1.0
         if meter and meter.halflife:
-            meter.advance(self._ledger.history.timeline.now)
+            meter.advance(self.ledger.history.timeline.now)
             ahead = min(_LOOKAHEAD, meter.halflife / 10)
             use, span = plus(meter.recent, use, ahead), meter.span + ahead
         guaranteed = _on_all_models(account.bounds.guaranteed)
@@ -121,7 +121,7 @@ class Shares:
 
     def _measure(self, use: Mapping[str, float], by_gpus: bool) -> float:
         """As a part of the cluster. A pod that waits for GPUs is ranked by GPUs, and no other pod is."""
-        if by_gpus and (gpus := self._ledger.tariff.gpus(use.items())):
+        if by_gpus and (gpus := self.ledger.tariff.gpus(use.items())):
             return gpus / self._all_gpus()
         names = [name for name in use if "@" not in name and not is_gpu(name)]
         return max(
@@ -130,12 +130,12 @@ class Shares:
 
     def _total(self, resource: str) -> float:
         if resource not in self._capacity:
-            self._capacity[resource] = float(self._ledger.tariff.plugins.capacity(resource).sum()) or math.inf
+            self._capacity[resource] = float(self.ledger.tariff.plugins.capacity(resource).sum()) or math.inf
         return self._capacity[resource]
 
     def _all_gpus(self) -> float:
         if self._gpus is None:
-            tariff = self._ledger.tariff
+            tariff = self.ledger.tariff
             totals = {name: self._total(name) for name in tariff.resource_names() if is_gpu(name)}
             self._gpus = tariff.gpus([each for each in totals.items() if each[1] < math.inf]) or 1
         return self._gpus

@@ -82,7 +82,7 @@ class _Surveyor:
             (e, own) for e in waiting if (own := ledger.application_of.get(e.pod.uid)) and not own.refusal
         ]
         self._families: dict[Queue | None, dict[Name, Share]] = {}
-        self._heads = FairOrder[Queued](ledger, Shares(ledger)).heads(entry for entry, _ in entries)
+        self._heads = FairOrder[Queued](Shares(ledger)).heads(entry for entry, _ in entries)
         # Where users take no turns, the order knows nothing of them.
         for entry, app in sorted(entries, key=lambda each: turn(*each)):
             self._heads.setdefault(app.accounts[0], entry)

@@ -22,6 +22,8 @@ ClaimItem = tuple[str, str, Amount]
 class Bill(Value):
     priority: int
     in_gang: bool
+    #: Its node's, if it has one.
+    row: int | None
     #: With its claims, and without.
     amounts: Charges
     own: Charges
@@ -41,15 +43,15 @@ class Tariff:
 
     def bill(self, pod: Pod, host: NodeInfo | None = None, steps: Sequence[Step] = ()) -> Bill:
         """Without a node it is the least that the pod can cost, and names no model."""
-        shape = pod.shape
+        shape, row = pod.shape, host.row if host else None
         if self.is_plain(pod) and not steps:
-            return Bill(shape.priority, bool(shape.gang), shape.requests.amounts, shape.requests.amounts)
+            return Bill(shape.priority, bool(shape.gang), row, shape.requests.amounts, shape.requests.amounts)
         own, claims = self._itemise(pod, host, steps)
         model = self.models.of(host)
         own = on_model(own, model)
         items = [(key, *each) for key, cost in claims.items() for each in on_model(cost, model)]
         amounts = summed(own, [item[1:] for item in items]) if items else own
-        return Bill(shape.priority, bool(shape.gang), amounts, own, tuple(items))
+        return Bill(shape.priority, bool(shape.gang), row, amounts, own, tuple(items))
 
     def most(self, pod: Pod) -> Charges:
         """No allocation costs more in devices than this. Claims that have their devices are left out."""

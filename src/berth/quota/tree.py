@@ -1,5 +1,6 @@
 """The queues that exist: those configured, those that rules have created, and those that drain."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from berth.model.queues import (
@@ -19,12 +20,16 @@ from berth.quota.history import History
 
 #: Where pods are counted that no rule places.
 RECOVERY = f"{ROOT}.@recovery@"
+#: One namespace's pods may be in so many queues that rules have created.
+MAX_CREATED = 1000
 
 
 class Tree:
     def __init__(self, config: QueueConfig, history: History) -> None:
         self.config = config
         self.queues: dict[str, Queue] = {}
+        #: By namespace, how many created leaves it has applications in.
+        self.created_for: Counter[str] = Counter()
         self._history = history
         self._policies: dict[str, list[Policy]] = {}
         for path, spec in config.queues.items():
@@ -61,6 +66,8 @@ class Tree:
             user = self._user_in(queue, app.submission.user)
             app.accounts, app.user = (user, *app.accounts), user if queue.halflife else None
         app.note_limits()
+        if app.namespace not in queue.namespaces and self._is_created(queue.path):
+            self.created_for[app.namespace] += 1
         queue.namespaces.setdefault(app.namespace, {})[app] = None
         for account in app.accounts:
             account.members += 1
@@ -69,6 +76,10 @@ class Tree:
         del app.queue.namespaces[app.namespace][app]
         if not app.queue.namespaces[app.namespace]:
             del app.queue.namespaces[app.namespace]
+            if self._is_created(app.queue.path):
+                self.created_for[app.namespace] -= 1
+                if not self.created_for[app.namespace]:
+                    del self.created_for[app.namespace]
         for account in app.accounts:
             account.members -= 1
             if account.members or (isinstance(account, Queue) and account.path in self.config.queues):
@@ -79,9 +90,15 @@ class Tree:
             else:
                 del account.queue.subaccounts[account.title]
 
+    def has_room_for(self, path: str, namespace: str) -> bool:
+        """Whether the namespace may have an application in the leaf, however many others it has made."""
+        if self.created_for[namespace] < MAX_CREATED or not self._is_created(path):
+            return True
+        return path in self.queues and namespace in self.queues[path].namespaces
+
     def apply_terms(self, queue: Queue, terms: Mapping[str, NamespaceTerms]) -> bool:
         """A created queue takes its bounds from its namespace. Returns whether they changed."""
-        if queue.path in self.config.queues or queue.path == RECOVERY or queue.draining:
+        if queue.draining or not self._is_created(queue.path):
             return False
         spoken = [each for each in queue.namespaces if each in terms and terms[each].bounds != Bounds()]
         given, default = terms[min(spoken)].bounds if spoken else Bounds(), queue.spec.bounds
@@ -93,6 +110,9 @@ class Tree:
         if changed := bounds != queue.bounds:
             queue.set_bounds(bounds)
         return changed
+
+    def _is_created(self, path: str) -> bool:
+        return path not in self.config.queues and path != RECOVERY
 
     def _add(self, path: str, spec: QueueSpec) -> Queue:
         parent = self.queues.get(parent_path(path))

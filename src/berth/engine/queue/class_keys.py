@@ -44,7 +44,7 @@ def class_key(
     """`alike` is its class so far. Quota alone parts none from that, or the rest would all be tried."""
     kinship, is_held = entry.request.app.kinship if entry.request else None, rejection.reason is None
     if unit.gang:
-        if holds_room or entry.keeps_quota or unit.divisible:
+        if holds_room or entry.keeps_quota or unit.has_started:
             return unit.gang
         return (alike.key if alike else unit.gang) if is_held else (rejection.likeness, kinship, stay)
     if entry.holds_turn or entry.keeps_quota:

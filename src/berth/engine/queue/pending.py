@@ -40,7 +40,7 @@ class Pending:
         self.pods: dict[str, QueuedUnit] = {}
         self.gangs: dict[str, QueuedUnit] = {}
         shares = Shares(ledger)
-        self.queue = SchedulingQueue(timing, FairOrder(ledger, shares), by_age=backfill)
+        self.queue = SchedulingQueue(timing, FairOrder(shares), by_age=backfill)
         #: These file the parked ones by what wakes them: events, freed quota, others' usage and time.
         self.unschedulable = UnschedulableUnits(cluster)
         self.backlog: Backlog[QueuedUnit] = Backlog(ledger, shares)
@@ -188,6 +188,7 @@ class Pending:
         self.queue.quota_order.usage_changed(app)
         self.backlog.usage_changed(app)
         self.over_max.usage_changed(app.limited)
+        self.reservations.starving.queued.usage_changed(app)
         self.reservations.quota.usage_changed(app)
 
     def try_again(self, entry: QueuedUnit, now: float) -> None:
@@ -274,7 +275,7 @@ class Pending:
             return alike
         alike.rejection = rejection
         # A unit must hear of all that happens where room is kept for it.
-        rejection.hints.insist_on(*() if holds_room or unit.divisible else rejection.min_requests)
+        rejection.hints.insist_on(*() if holds_room or unit.has_started else rejection.min_requests)
         # Each nominee sees its own node differently, so none speaks for the others.
         (self.unschedulable.add_hints if nominated else self.unschedulable.set_hints)(alike, rejection.hints)
         return alike

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from berth.engine.queue.queued_unit import QueuedUnit, SubQueue
-from berth.engine.queue.starving import StarvingUnits, turn_of
+from berth.engine.queue.starving import StarvingUnits
 from berth.engine.reasons import Outlook
 from berth.engine.unit import owner_of
 from berth.model.lifetime import instant
@@ -13,8 +13,8 @@ from berth.quota.accounts import Account, Application, Kept
 from berth.quota.backlog import Backlog
 from berth.quota.forecast import Forecast
 from berth.quota.guarantees import is_guaranteed
-from berth.quota.lanes import Turns
 from berth.quota.ledger import Ledger
+from berth.quota.order import FairOrder
 from berth.quota.shares import Shares
 from berth.state.assignments import Hold, Purpose
 from berth.state.events import EventType
@@ -72,7 +72,7 @@ class QuotaReservations:
         self._timers: Heap[QueuedUnit] = Heap()
         self._review_at: dict[QueuedUnit, float] = {}
         #: Those that have, under the limit that holds them; and the limits where it may be somebody's turn.
-        self._turns: dict[Account, Turns[QueuedUnit]] = {}
+        self._turns: dict[Account, FairOrder[QueuedUnit]] = {}
         self._waits_at: dict[QueuedUnit, Account] = {}
         self._open: dict[Account, None] = {}
         self._holders_at: dict[Account, list[QueuedUnit]] = {}
@@ -100,9 +100,9 @@ class QuotaReservations:
             if entry in self.holders:
                 self._review_at[entry], self.at_turn = math.inf, entry
                 return entry
-            if (request := entry.request) and request.over:
+            if (request := entry.request) and request.over and self.ledger.leaf_of(entry.pod):
                 account = self._waits_at[entry] = request.over.account
-                self._turns.setdefault(account, Turns(self._shares)).push(turn_of(entry), entry, request.app)
+                self._turns.setdefault(account, FairOrder(self._shares)).push(entry)
                 self._open[account] = None
         for account in list(self._open):
             first = self._turns[account].first() if account in self._turns else None
@@ -147,7 +147,9 @@ class QuotaReservations:
             self._timers.push((time,), entry)
 
     def usage_changed(self, app: Application) -> None:
-        for account in app.limited if self.holders else ():
+        for account in app.limited if self.holders or self._turns else ():
+            if account in self._turns:
+                self._turns[account].usage_changed(app)
             for entry in self._holders_at.get(account, ()):
                 self.review_by(entry, self.holders[entry].reviewed_at + REVIEW_INTERVAL)
 

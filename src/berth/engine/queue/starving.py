@@ -4,7 +4,7 @@ import math
 
 from berth.engine.queue.queued_unit import QueuedUnit, Starvation
 from berth.quota.accounts import Application
-from berth.quota.lanes import Turns
+from berth.quota.order import FairOrder
 from berth.quota.shares import Shares
 from berth.state.heap import Heap, Key
 
@@ -13,7 +13,7 @@ _MAX_BACKOFF_DOUBLINGS = 4
 _LONG_WAIT, _MANY_STARTS = 86400, 500
 
 
-def turn_of(entry: QueuedUnit) -> Key:
+def _turn(entry: QueuedUnit) -> Key:
     since = entry.starvation.since if entry.starvation else math.inf
     return -entry.pod.shape.priority, since + entry.handicap, entry.order
 
@@ -28,7 +28,7 @@ class StarvingUnits:
         self._early: Heap[QueuedUnit] = Heap()
         #: By their own turns or by their queues', and again by age unless their queues share by weight.
         self._eligible: Heap[QueuedUnit] = Heap()
-        self._queued: Turns[QueuedUnit] = Turns(shares)
+        self.queued: FairOrder[QueuedUnit] = FairOrder(shares)
         self._oldest: Heap[QueuedUnit] = Heap()
 
     @property
@@ -49,7 +49,7 @@ class StarvingUnits:
 
     def discard(self, entry: QueuedUnit) -> None:
         if entry.starvation:
-            for units in (self._early, self._eligible, self._queued, self._oldest):
+            for units in (self._early, self._eligible, self.queued, self._oldest):
                 units.discard(entry)
 
     def lapse(self, entry: QueuedUnit, now: float) -> None:
@@ -68,22 +68,22 @@ class StarvingUnits:
             self._admit(ripe[1], now)
         if (oldest := self._oldest.first()) and self._is_overtaken(oldest[1], now):
             return oldest[1]
-        first, queued = self._eligible.first(), self._queued.first()
-        return first[1] if first and (queued is None or first[0] < turn_of(queued)) else queued
+        first, queued = self._eligible.first(), self.queued.first()
+        return first[1] if first and (queued is None or first[0] < _turn(queued)) else queued
 
     def stop(self) -> None:
         """For good."""
         self.after = math.inf
-        for entry in [*self._early, *self._eligible, *self._queued]:
+        for entry in [*self._early, *self._eligible, *self.queued]:
             self.discard(entry)
 
     def _admit(self, entry: QueuedUnit, now: float) -> None:
         """With backfill nearly every start goes through a reservation, so those keep the queues' order."""
-        app = entry.request.app if entry.request else None
+        app = entry.request.app if entry.request and self.queued.takes(entry) else None
         if app and (self._by_age or _is_weighted(app)):
-            self._queued.push(turn_of(entry), entry, app)
+            self.queued.push(entry)
         else:
-            self._eligible.push(turn_of(entry), entry)
+            self._eligible.push(_turn(entry), entry)
         if not (app and _is_weighted(app)):
             since = entry.starvation.since if entry.starvation else now
             self._oldest.push((-entry.pod.shape.priority, since, entry.order), entry)
