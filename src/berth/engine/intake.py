@@ -240,6 +240,7 @@ class Intake:
         )
 
     def _forget(self, uid: str, now: float) -> None:
+        self.gangs.losses.note(uid)
         self.binding.close(uid, now)
         self.pending.forget(uid, now)
         self.gangs.registry.forget(uid)

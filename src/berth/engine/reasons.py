@@ -18,6 +18,7 @@ SCHEDULER_ERROR, WAITING_FOR_GANG = "SchedulerError", "WaitingForGang"
 WAITING_FOR_QUOTA, NO_QUEUE = "WaitingForQuota", "NoQueue"
 _NO_NODES = "no nodes available to schedule pods"
 _RESERVED = "Room that it would fit is reserved for "
+_KEPT = "Room that it would fit is kept for missing members of gang "
 _HOLDS = "Room is reserved for it"
 
 
@@ -101,6 +102,8 @@ class NoNodeFits(WaitReason):
     preemption: NodeCounts | Ineligible | None = None
     #: The unit whose reservation keeps the pod out.
     reserved_for: str = ""
+    #: The gang whose placeholders do.
+    kept_for: str = ""
 
     @property
     def condition(self) -> str:
@@ -108,7 +111,7 @@ class NoNodeFits(WaitReason):
 
     @property
     def gist(self) -> Hashable:
-        return frozenset(self.nodes.counts), self.reserved_for
+        return frozenset(self.nodes.counts), self.reserved_for, self.kept_for
 
     def _text(self) -> str:
         if not self.nodes.nodes:
@@ -117,6 +120,7 @@ class NoNodeFits(WaitReason):
         if why := self.preemption:
             remarks.append(f"preemption: {why.value if isinstance(why, Ineligible) else why.text}")
         parts = [self.nodes.text, ", ".join(remarks) if self.condition == UNSCHEDULABLE else ""]
+        parts.append(self.kept_for and f"{_KEPT}{self.kept_for}.")
         return " ".join(filter(None, [*parts, self.reserved_for and f"{_RESERVED}{self.reserved_for}."]))
 
 

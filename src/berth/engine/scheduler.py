@@ -88,7 +88,7 @@ class Scheduler:
         probes = Probes(evaluator, preemptor)
         wakeups = self._wakeups = Wakeups(cluster, book, reclaimer.donors, pending, probes, timing)
         registry = GangRegistry(cluster, current)
-        placeholders = Placeholders(cluster, book, pending, registry, timing.gangs_time_out)
+        placeholders = Placeholders(cluster, book, pending, registry, timing.gangs_time_out, policy)
         gangs = self._gangs = Gangs(cluster, pending, registry, placeholders)
         binding = self._binding = BindingCycle(cluster, pending, current)
         backfill = Backfill(cluster, evaluator, preemptor, pending, policy)

@@ -4,7 +4,6 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from berth.dialects.membership import gang_of
 from berth.engine.actions import Cause as EvictionCause
 from berth.explain.case import Cause
 from berth.explain.results import Eviction, Explanation
@@ -65,7 +64,7 @@ class History:
 
 def warnings(manifests: Manifests, simulation: Simulation, pod: api.Pod) -> list[str]:
     """A gang is evicted whole, and each of its pods then counts as a failure of its Job."""
-    owner, gang = pod.metadata.controller, simulation.view.gang(gang_of(pod))
+    owner, gang = pod.metadata.controller, simulation.view.gang(simulation.outcomes[pod.key].gang)
     found = manifests.find(JobRetries, f"{pod.metadata.namespace}/{owner.name}") if owner else None
     if not (owner and owner.kind == "Job" and gang and found and isinstance(job := found.object, JobRetries)):
         return []
@@ -78,7 +77,7 @@ def warnings(manifests: Manifests, simulation: Simulation, pod: api.Pod) -> list
 def planned(simulation: Simulation, uid: str, now: float) -> Cause | None:
     """For a pod that has got its node in the simulation: the evictions that its scheduler has yet to make."""
     outcome = simulation.outcomes[uid]
-    when, eviction = simulation.evictions.get(gang_of(outcome.pod) or uid, (now, None))
+    when, eviction = simulation.evictions.get(outcome.gang or uid, (now, None))
     if eviction is None or when <= now or eviction.cause is not EvictionCause.GUARANTEE:
         return None
     victims = listed((each.key for each in eviction.victims), most=8)

@@ -6,7 +6,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from berth.engine.reasons import StoredReason
-from berth.explain import autoscalers, costs, evictions
+from berth.explain import autoscalers, costs, evictions, gangs
 from berth.explain.case import Cause
 from berth.explain.devices import being_prepared
 from berth.explain.diagnosis import Doctor
@@ -62,6 +62,7 @@ class Explainer:
         """For a pod's namespace/name. `between_trials` may have others explained, without their fixes."""
         found, pod = self._explain(key, with_fixes, between_trials), self.simulation.outcomes[key].pod
         warnings = evictions.warnings(self._manifests, self.simulation, pod)
+        warnings += gangs.breakage(self.simulation, self.simulation.outcomes[key].gang)
         return replace(self.history.add_to(found, pod), warnings=warnings)
 
     def _explain(self, key: str, with_fixes: bool, between_trials: Callable[[], None]) -> Explanation:

@@ -8,6 +8,7 @@ from berth.engine.placement.attempt import Attempt
 from berth.engine.placement.diagnosis import Diagnosis
 from berth.engine.placement.hints import Hints
 from berth.engine.placement.holds import reserved_for
+from berth.engine.placement.kept_room import kept_for
 from berth.engine.placement.min_request import MinRequest
 from berth.engine.placement.planner import Plan
 from berth.engine.reasons import GangDoesNotFit, NoNodeFits
@@ -75,6 +76,7 @@ def _reject_pod(attempt: Attempt, pod: Pod) -> Rejection:
         nodes,
         claims=_remark_on_claims(pod, bool(remedy), cluster) if plan.profile.deallocates_claims else "",
         reserved_for="" if nodes.veto else reserved_for(cluster, plan, cluster.held_rows.rows),
+        kept_for="" if nodes.veto else kept_for(cluster, plan, attempt.resolvable),
     )
     least = [min_request(pod, plan)]
     likeness = pod.shape if nodes.veto else cluster.devices.likeness(pod.shape)
