@@ -102,6 +102,9 @@ class ByQuota(VictimPolicy):
         outranks_all = all(pod.shape.priority < rules.priority for pod in victims)
         return Cause.PRIORITY if outranks_all else Cause.GUARANTEE
 
+    def narrow(self, rows: Ints) -> Ints:
+        return self._rules.narrow(rows)
+
     def may_evict(self, pod: Pod) -> bool:
         return self._rules.may_evict(pod) and super().may_evict(pod)
 
