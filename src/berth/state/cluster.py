@@ -371,8 +371,8 @@ class Cluster:
         if self.quota and (old and old.labels) != (node and node.labels):
             self.quota.reprice([*host.pods, *host.held])
         self.version += 1
-        if old is None or node is None or old.labels != node.labels:
-            # Where a gang's members are decides where the others may go.
+        if old is None or node is None or (old.labels, old.taints) != (node.labels, node.taints):
+            # Where a gang's members are decides where the others may go, and whether they are in doubt.
             self.gangs.dirty |= {pod.shape.gang: None for pod in host.pods.values() if pod.shape.gang}
         if old is None or node is None:
             self.events.note(EventType.NODE_ADDED if node else EventType.NODE_REMOVED, host.row)

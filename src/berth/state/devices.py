@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect
-from collections.abc import Callable, Hashable, Iterable, Set
+from collections.abc import Callable, Hashable, Iterable, Mapping, Set
 from operator import attrgetter
 
 import msgspec
@@ -54,6 +54,8 @@ class Devices:
         self.taken = self.grants.taken
         #: Given the UIDs of the pods that consume a claim whose allocation or devices have changed.
         self.on_cost_change: Callable[[Iterable[str]], None] | None = None
+        #: While rules are prepared for a pod: by claim, the alternatives that its quota could not pay for.
+        self.barred: Mapping[str, Set[str]] = {}
         self._features = Features()
         self._assumed: dict[str, list[ReserveClaim]] = {}
         self._local: dict[str, Supply] = {}

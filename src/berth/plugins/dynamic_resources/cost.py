@@ -46,6 +46,10 @@ def claim_costs(cluster: Cluster, pod: Pod, steps: Sequence[Step] = ()) -> dict[
     return costs
 
 
+def least_cost(cluster: Cluster, request: ExactRequest) -> Fraction:
+    return cluster.derive(_Prices, lambda: _Prices(cluster)).least(request)
+
+
 def fraction_of(device: Device, consumed: Mapping[str, int] | None) -> Fraction:
     """A share is as large as its largest part of any capacity. None stands for the whole device."""
     if consumed is None:
@@ -72,12 +76,12 @@ def _fraction_given(cluster: Cluster, result: Result) -> Fraction:
 
 def _least(cluster: Cluster, requests: Sequence[Request]) -> Cost:
     """A request whose alternatives differ in class need not cost anything of either."""
-    cost, prices = Cost(), cluster.derive(_Prices, lambda: _Prices(cluster))
+    cost = Cost()
     for request in requests:
         alternatives = [each for _, each in request.alternatives]
         if len({each.device_class_name for each in alternatives}) == 1 and not alternatives[0].admin_access:
             name = alternatives[0].device_class_name
-            cost[name] = cost.get(name, 0) + min(map(prices.least, alternatives))
+            cost[name] = cost.get(name, 0) + min(least_cost(cluster, each) for each in alternatives)
     return cost
 
 

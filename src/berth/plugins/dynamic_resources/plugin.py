@@ -15,7 +15,7 @@ from berth.model.selectors import NodeChoice
 from berth.model.shape import Shape
 from berth.plugins.dynamic_resources.allocation import allocation_of
 from berth.plugins.dynamic_resources.availability import Availability, Verdict, Wish
-from berth.plugins.dynamic_resources.demands import demand_of
+from berth.plugins.dynamic_resources.demands import Demand, demand_of
 from berth.plugins.dynamic_resources.extended import extended_requests
 from berth.plugins.dynamic_resources.obstacles import obstacle_of
 from berth.plugins.dynamic_resources.reallocation import ways_for
@@ -93,8 +93,16 @@ def _claims_of(
 
 def _availability(pod: Shape, claims: list[ResourceClaim], cluster: Cluster) -> Availability:
     asks = tuple([ask for ask in pod.container_asks if ask.resource in cluster.devices.class_for])
-    wish = Wish(tuple([demand_of(claim.spec.devices, cluster) for claim in claims]), asks)
+    wish = Wish(tuple([_demand(claim, cluster) for claim in claims]), asks)
     return cluster.derive(wish, lambda: Availability(wish, cluster))
+
+
+def _demand(claim: ResourceClaim, cluster: Cluster) -> Demand:
+    demand, barred = demand_of(claim.spec.devices, cluster), cluster.devices.barred.get(claim.key)
+    if not barred:
+        return demand
+    requests = [tuple([each for each in options if each.name not in barred]) for options in demand.requests]
+    return Demand(tuple(requests), demand.constraints)
 
 
 def _merit(claim: ResourceClaim, allocation: Allocation) -> int:
