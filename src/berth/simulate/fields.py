@@ -34,6 +34,15 @@ _EMBEDDED: dict[type, tuple[str, str]] = {
     storage.ClaimSpec: ("core_v1", "PersistentVolumeClaimSpec"),
     storage.PersistentVolumeClaim: ("core_v1", "PersistentVolumeClaim"),
 }
+#: The commonest fields that Berth does not read. Input with no others spares the time to load the models.
+_COMMON: dict[type, str] = {
+    api.PodSpec: "dnsPolicy imagePullSecrets restartPolicy securityContext serviceAccountName",
+    api.Container: "args command env envFrom imagePullPolicy livenessProbe readinessProbe securityContext",
+    api.ContainerPort: "name",
+    api.VolumeMount: "mountPath name readOnly subPath",
+    api.Volume: "configMap emptyDir hostPath secret",
+    JobSpec: "backoffLimit ttlSecondsAfterFinished",
+}
 _TYPE_FIELDS = ("apiVersion", "kind")
 #: How many levels down a misplaced field's home is looked for.
 _REACH = 4
@@ -71,8 +80,15 @@ class _Level:
             "Level", fields, rename=names, forbid_unknown_fields=self.is_complete, gc=False
         )
 
+    def clears(self, document: Document) -> bool:
+        try:
+            self._decoder.decode(document.json)
+        except msgspec.ValidationError:
+            return False
+        return True
+
     @cached_property
-    def decoder(self) -> "msgspec.json.Decoder[object]":
+    def _decoder(self) -> "msgspec.json.Decoder[object]":
         return msgspec.json.Decoder(self.strict)
 
     def _type_of(self, name: str) -> Any:
@@ -84,14 +100,11 @@ class _Level:
 
 def strays(document: Document, own: type[Struct], api_version: str, kind: str) -> list[Stray]:
     """`own` is the type that Berth reads the document into."""
+    if _common(own, _TYPE_FIELDS).clears(document):
+        return []
     level = _root(own, api_version, kind)
-    if level.is_complete:
-        try:
-            level.decoder.decode(document.json)
-        except msgspec.ValidationError:
-            pass
-        else:
-            return []
+    if level.is_complete and level.clears(document):
+        return []
     return list(_strays(msgspec.json.decode(document.json), level, "", None))
 
 
@@ -140,6 +153,14 @@ def _home(key: str, level: _Level, outer: _Level | None) -> str:
 
 
 @cache
+def _common(own: type[Struct], also: tuple[str, ...] = ()) -> _Level:
+    mine = _fields(own)
+    inner = {name: _common(each) for name, each in _mappings(mine).items()}
+    known = frozenset((*mine, *also, *_COMMON.get(own, "").split()))
+    return _Level(frozenset(mine), known, True, inner, frozenset(e for e in inner if _is_map(mine[e])))
+
+
+@cache
 def _root(own: type[Struct], api_version: str, kind: str) -> _Level:
     group, _, version = api_version.rpartition("/")
     is_built_in = "." not in group or group.endswith(".k8s.io")
@@ -151,11 +172,7 @@ def _root(own: type[Struct], api_version: str, kind: str) -> _Level:
 def _level(own: type[Struct], model: type[Struct] | None, also: tuple[str, ...] = ()) -> _Level:
     model = model or next((_model(*_EMBEDDED[each]) for each in own.__mro__ if each in _EMBEDDED), None)
     mine, theirs = _fields(own), _fields(model) if model else {}
-    inner = {
-        name: _level(found, _struct_in(theirs.get(name)))
-        for name, hint in mine.items()
-        if (found := _struct_in(hint)) and found.__struct_fields__
-    }
+    inner = {name: _level(each, _struct_in(theirs.get(name))) for name, each in _mappings(mine).items()}
     maps = frozenset(name for name in inner if _is_map(mine[name]))
     return _Level(frozenset(mine), frozenset((*mine, *theirs, *also)), model is not None, inner, maps)
 
@@ -169,6 +186,12 @@ def _model(module: str, name: str) -> type[Struct] | None:
 
 def _fields(struct: type[Struct]) -> dict[str, object]:
     return {each.encode_name: each.type for each in msgspec.structs.fields(struct)}
+
+
+def _mappings(fields: dict[str, object]) -> dict[str, type[Struct]]:
+    """Those within which Berth reads something."""
+    found = {name: _struct_in(hint) for name, hint in fields.items()}
+    return {name: each for name, each in found.items() if each and each.__struct_fields__}
 
 
 def _struct_in(hint: object) -> type[Struct] | None:
