@@ -99,7 +99,8 @@ class History:
             if name not in stored:
                 self._start_at_mean(meter, name, families.get(_family(name), ()), now)
         self._means.clear()
-        for name, past in stored.items():
+        # The smallest are stored last, and should be forgotten first.
+        for name, past in reversed(stored.items()):
             meter = self._siblings.setdefault(_family(name), {}).setdefault(name, past)
             if meter is past:
                 self.dormant[name] = -math.inf

@@ -1,21 +1,18 @@
-"""Files pods under applications and applications under queues, and counts what they use."""
+"""Files pods under applications and applications under queues."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
 from itertools import chain, count
 
 from msgspec.structs import replace
 
 from berth.model.pod import Pod
 from berth.model.queues import ROOT, Enrolment, NamespaceTerms, QueueConfig, QueueSpec, Submission
-from berth.quota.accounts import Account, Application, Kept, Queue, Rank
-from berth.quota.amounts import Totals, amount_in
+from berth.quota.accounts import Application, Queue, Rank
+from berth.quota.book import Book
 from berth.quota.history import History
-from berth.quota.models import Model
 from berth.quota.placement import NoQueueError, Placement
 from berth.quota.plugins import Plugins
-from berth.quota.tariff import Bill, Tariff, asks_for_gpus
+from berth.quota.tariff import Tariff, asks_for_gpus
 from berth.quota.tree import MAX_CREATED, RECOVERY, Tree
 from berth.state.charges import Charge
 from berth.state.cluster import Cluster
@@ -25,39 +22,20 @@ _NO_TERMS = NamespaceTerms()
 _KEPT_PLACEMENTS = 2048
 
 
-@dataclass(frozen=True)
-class Confinement:
-    """While victims are sought for a unit, its pods keep to some models, whatever quota is left of those."""
-
-    app: Application
-    models: frozenset[Model]
-    #: What the application may come to use under each of its models' keys.
-    ceilings: Totals
-
-
-class Ledger:
+class Ledger(Book):
     def __init__(self, exempt_namespaces: Iterable[str]) -> None:
+        super().__init__(exempt_namespaces)
+        # Until a scheduler gives it its own.
         self.attach(Plugins(Cluster()))
         #: Why there is no configuration yet; empty once there is one.
         self.unconfigured = "the queues have not been read yet"
-        #: By pod UID.
-        self.application_of: dict[str, Application] = {}
         self.applications: dict[Application, None] = {}
         self.terms: dict[str, NamespaceTerms] = {}
         self.last_choice_classes: set[str] = set()
-        #: The priorities of placed pods that are in no queue and not exempt: other schedulers'.
-        self.strangers: Counter[int] = Counter()
-        #: For the engine to take: the applications whose usage has changed, and those whose queue has.
-        self.dirty: dict[Application, None] = {}
+        #: For the engine to take: the applications whose queue has changed.
         self.moved: dict[Application, None] = {}
-        #: The keys of the claims whose pods have changed, also for the engine to take.
-        self.dirty_claims: set[str] = set()
-        #: By the key of a gang or the UID of a lone pod.
-        self.kept: dict[str, Kept] = {}
         #: Rises when the bounds of some queue change.
         self.limits_version = 0
-        self.confinement: Confinement | None = None
-        self._exempt_namespaces = frozenset(exempt_namespaces)
         self._open: dict[Hashable, Application] = {}
         self._order = count()
         #: By namespace, the applications for which no further queue could be created.
@@ -70,9 +48,6 @@ class Ledger:
         self.tariff, self.history = Tariff(plugins.cluster, plugins), History(plugins.cluster.timeline)
         self.tree = Tree(QueueConfig({ROOT: QueueSpec(is_leaf=False)}), self.history)
 
-    def is_exempt(self, pod: Pod) -> bool:
-        return pod.namespace in self._exempt_namespaces or pod.shape.is_essential
-
     def is_last_choice(self, pod: Pod) -> bool:
         app = self.application_of.get(pod.uid)
         said = app.pods[pod.uid] if app else None
@@ -82,63 +57,9 @@ class Ledger:
             said.priority_class in self.last_choice_classes if said.last_choice is None else said.last_choice
         )
 
-    def leaf_of(self, pod: Pod) -> Queue | None:
-        app = self.application_of.get(pod.uid)
-        return app.queue if app else None
-
-    def charge(self, pod: Pod, charge: Charge, sign: int) -> None:
-        app = self.application_of.get(pod.uid)
-        if app is None:
-            if charge is Charge.PLACED and not self.is_exempt(pod):
-                self.strangers[pod.shape.priority] += sign
-            return
-        key = pod.uid, charge
-        if sign > 0 and key not in app.charges:
-            app.charges[key] = bill = self._price(pod, charge)
-            self._post(app, charge, bill, 1)
-        elif sign < 0 and key in app.charges:
-            self._post(app, charge, app.charges.pop(key), -1)
-
-    def bill_of(self, pod: Pod) -> Bill:
-        """What it is charged on its node, or else the least that it would be."""
-        app = self.application_of.get(pod.uid)
-        return (app and app.charges.get((pod.uid, Charge.PLACED))) or self.tariff.bill(pod)
-
-    def pods_using(self, account: Account, key: str) -> list[Pod]:
-        """The placed ones."""
-        placed = self.tariff.cluster.placed
-        return [
-            placed[uid].pods[uid]
-            for app in account.running
-            for (uid, charge), bill in app.charges.items()
-            if charge is Charge.PLACED and amount_in(bill.amounts, key)
-        ]
-
-    def reprice(self, uids: Iterable[str]) -> None:
-        cluster = self.tariff.cluster
-        for uid in uids:
-            host, room = cluster.placed.get(uid), cluster.holds.get(uid)
-            pod = host.pods.get(uid) if host else room and room.pod
-            if pod and (app := self.application_of.get(uid)):
-                for charge in Charge:
-                    before = app.charges.get((uid, charge))
-                    if before and before != (bill := self._price(pod, charge)):
-                        app.charges[uid, charge] = bill
-                        self._post(app, charge, before, -1)
-                        self._post(app, charge, bill, 1)
-
     def reprice_all(self) -> None:
         self.reprice(self.application_of)
         self.moved |= self.applications
-
-    def take_changes(self) -> dict[Application, None]:
-        """The applications whose usage has changed. History takes their usage in, so never inside a trial."""
-        changed, self.dirty = self.dirty, {}
-        if not self.history.is_running:
-            self.history.start()
-        for app in changed:
-            self.history.follow(app.accounts)
-        return changed
 
     def enrol(self, pod: Pod, enrolment: Enrolment) -> Application:
         """For a pod that is neither enrolled nor charged."""
@@ -225,18 +146,6 @@ class Ledger:
                 self._move(app)
         if before.bounds.model_keys != terms.bounds.model_keys:
             self._learn_keys()
-
-    def _price(self, pod: Pod, charge: Charge) -> Bill:
-        tariff = self.tariff
-        if charge is Charge.HELD and (room := tariff.cluster.holds.get(pod.uid)):
-            return tariff.bill(pod, room.host, room.steps)
-        return tariff.bill(pod, tariff.cluster.placed.get(pod.uid))
-
-    def _post(self, app: Application, charge: Charge, bill: Bill, sign: int) -> None:
-        app.post(charge, bill, sign)
-        self.dirty[app] = None
-        if bill.claims and self.history.is_running:
-            self.dirty_claims.update(item[0] for item in bill.claims)
 
     def _learn_keys(self) -> None:
         keys = self.tree.config.model_keys.union(*[each.bounds.model_keys for each in self.terms.values()])

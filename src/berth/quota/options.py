@@ -8,8 +8,9 @@ from berth.model.pod import Pod
 from berth.model.queues import resource_of
 from berth.quota.accounts import Application
 from berth.quota.amounts import Amount, Charges, amount_in, summed
+from berth.quota.book import Confinement
 from berth.quota.guarantees import is_guaranteed
-from berth.quota.ledger import Confinement, Ledger
+from berth.quota.ledger import Ledger
 from berth.quota.limits import Asker, excess
 from berth.quota.models import Model, narrowed
 from berth.quota.tariff import Bill, on_model

@@ -10,15 +10,16 @@ import numpy as np
 from berth.engine.placement.planner import Plan, Planner, admitted_by
 from berth.framework.plugin import MAX_SCORE, Filter, Reads, Reason, Scorer
 from berth.model.pod import Pod
-from berth.plugins.dynamic_resources.cost import claim_costs
+from berth.plugins.dynamic_resources.cost import claim_costs, least_cost
 from berth.plugins.dynamic_resources.counts import DeviceCounts
 from berth.quota.accounts import Application
 from berth.quota.amounts import Charges, is_device, summed
+from berth.quota.book import Confinement
 from berth.quota.guarantees import is_guaranteed
-from berth.quota.ledger import Confinement, Ledger
+from berth.quota.ledger import Ledger
 from berth.quota.limits import Excess, excess
 from berth.quota.models import Model, narrowed
-from berth.quota.options import ask_for, asker_of, options_for, total_of
+from berth.quota.options import ask_for, asker_of, can_afford, options_for, total_of
 from berth.quota.plugins import Plugins
 from berth.quota.tariff import on_model
 from berth.state.cluster import Cluster
@@ -58,18 +59,48 @@ class QuotaRules(Plugins):
     def amend(self, pod: Pod, plan: Plan) -> Plan:
         """Adds nothing for a pod that costs its queue the same wherever it goes."""
         ledger = self._ledger
-        if ledger.tariff.is_plain(pod) or (app := ledger.application_of.get(pod.uid)) is None:
+        tariff, app = ledger.tariff, ledger.application_of.get(pod.uid)
+        if app is None or (tariff.is_plain(pod) and not app.has_open_costs):
             return plan
-        options, others = options_for(ledger, app, [pod]), plan.filters
-        if options[0].models:
+        limits_devices = any(is_device(key) for each in app.limited for key, _ in each.bounds.max)
+        is_open = limits_devices and not set(tariff.most(pod)) <= set(tariff.bill(pod).amounts)
+        # A gang is admitted at the least that it could cost, and one member may take what another needs.
+        app.has_open_costs |= is_open and bool(pod.shape.gang)
+        plan = self._within_means(app, pod, plan) if is_open else plan
+        others = plan.filters
+        options = options_for(ledger, app, [pod]) if app.model_keys else ()
+        if options and options[0].models:
             plan = plan.with_filter(QUOTA, _ByModel(ledger, app, pod), first=False)
         if len(options) > 1:
-            plan = replace(
-                plan, cluster_scorers=[*plan.cluster_scorers, (_Guaranteed(ledger, app, pod), _WEIGHT)]
-            )
-        if app.limited and (most := ledger.tariff.most(pod)) and not set(most) <= set(options[0].total):
+            scorers = [*plan.cluster_scorers, (_Guaranteed(ledger, app, pod), _WEIGHT)]
+            plan = replace(plan, cluster_scorers=scorers)
+        if is_open or (app.has_open_costs and limits_devices):
             plan = plan.with_filter(QUOTA, _AsAllocated(ledger, app, pod, others), first=False)
         return plan
+
+    def _within_means(self, app: Application, pod: Pod, plan: Plan) -> Plan:
+        """`firstAvailable` passes over the alternatives that quota cannot pay for, unless that is all."""
+        ledger, devices, barred = self._ledger, self.cluster.devices, dict[str, set[str]]()
+        claims = filter(None, (devices.claims.get(name.key) for name in pod.shape.claims.devices))
+        for claim in [each for each in claims if not devices.allocation(each)]:
+            for request in [each for each in claim.spec.devices.requests if each.first_available]:
+                prices = {
+                    name: (e.device_class_name, least_cost(self.cluster, e))
+                    for name, e in request.alternatives
+                }
+                dear = {
+                    name
+                    for name, price in prices.items()
+                    if not can_afford(ledger, app, pod, price, prices.values())
+                }
+                barred.setdefault(claim.key, set()).update(dear if len(dear) < len(prices) else ())
+        if not any(barred.values()):
+            return plan
+        devices.barred = barred
+        try:
+            return self._planner.plan(pod.shape)
+        finally:
+            devices.barred = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,15 +178,18 @@ class _AsAllocated(_Rule, Filter):
 
     def _could_exceed(self) -> bool:
         tariff = self.ledger.tariff
-        most = summed(tariff.most(self.pod), [e for e in tariff.bill(self.pod).amounts if is_device(e[0])])
-        return any(self.excess(on_model(most, model)) for model in tariff.models.column()[0])
+        most = summed(tariff.most(self.pod), tariff.bill(self.pod).amounts)
+        return any(self._excess_of_devices(on_model(most, model)) for model in tariff.models.column()[0])
 
     def _excess_on(self, host: NodeInfo) -> Excess | None:
         steps = [step for rule in self.others for step in rule.reserve(self.pod, host)]
         total = total_of(self.app, [self.ledger.tariff.bill(self.pod, host, steps)])
-        return self.excess(
-            tuple([e for e in ask_for(self.ledger, self.app, total, [self.pod]) if is_device(e[0])])
-        )
+        return self._excess_of_devices(ask_for(self.ledger, self.app, total, [self.pod]))
+
+    def _excess_of_devices(self, ask: Charges) -> Excess | None:
+        """To make way for this member, a gang's earlier ones may have chosen dearer devices of any class."""
+        theirs = [(key, 0) for key in self.app.used] if self.pod.shape.gang else []
+        return self.excess(tuple([each for each in summed(ask, theirs) if is_device(each[0])]))
 
 
 def _reason(over: Excess) -> Reason:

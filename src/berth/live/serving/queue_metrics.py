@@ -18,7 +18,7 @@ _MAX_CREATED = 1000
 
 
 class QueueMetrics(Collector):
-    def __init__(self, source: QueueSource, waiting: Callable[[], Iterable[Queued]] = tuple) -> None:
+    def __init__(self, source: QueueSource, waiting: Callable[[], Iterable[Queued]]) -> None:
         self._waiting = waiting
         self._source = source
 

@@ -1,0 +1,11 @@
+"""The mixed histories in deep trees with models, weights, a past, kept quota and nodes that are relabelled."""
+
+import pytest
+
+from tests.core.test_mixed_histories import play_and_check
+from tests.support.quota_history import QuotaHistory
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_every_feature_together_in_a_fleets_queues(seed):
+    play_and_check(QuotaHistory(seed))
