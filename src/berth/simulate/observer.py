@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Set
 from functools import lru_cache
+from operator import attrgetter
 
 from berth.model import api
 from berth.model.devices import DeviceId
 from berth.model.gpus import is_gpu, names_gpus
 from berth.model.pod import Pod
-from berth.model.resources import CPU, Amounts
+from berth.model.resources import CPU, Amounts, Requests
 from berth.plugins.dynamic_resources.cost import fraction_of
 from berth.plugins.gpu_packing.survey import Survey
 from berth.simulate.device_usage import DeviceUsage
@@ -16,31 +17,33 @@ from berth.simulate.simulation import Outcome, Simulation
 from berth.simulate.tally import DEVICES, GPUS, NO_GROUP, Holding, Offer, Stint, Tally
 from berth.state.grants import Grant
 from berth.state.inventory import SHARED, Reach
+from berth.state.nodes import NodeInfo
 
 #: Ends the name under which a driver's GPUs are tallied.
 DRA = " (DRA)"
 
 
 class Observer:
-    def __init__(self, simulation: Simulation, tally: Tally) -> None:
+    def __init__(self, simulation: Simulation, tally: Tally, timed: bool) -> None:
         self._simulation, self._cluster = simulation, simulation.cluster
-        self._tally = tally
+        self._tally, self._timed = tally, timed
         self._device_usage = DeviceUsage(self._cluster)
 
     def moved(self, outcome: Outcome) -> Stint:
-        tally, uid = self._tally, outcome.pod.key
-        if outcome.status in ("waiting", "running"):
-            tally.arrive(uid, _job_name(outcome.pod, outcome.gang), outcome.gang, not outcome.node)
+        tally, uid, status = self._tally, outcome.pod.key, outcome.status
+        if status in ("waiting", "running"):
+            stint = tally.arrive(uid, outcome.pod.metadata, outcome.gang, not outcome.node)
+            if status == "waiting" and not self._timed:
+                return stint
         stint = tally.open[uid]
         if not stint.node:
             self._file(stint, outcome.pod)
-        if outcome.status in ("running", "scheduled"):
+        if status in ("running", "scheduled"):
             tally.start(stint, outcome.node or "")
-        if outcome.status in ("waiting", "running", "scheduled"):
+        if status in ("waiting", "running", "scheduled"):
             self.measure(uid)
         else:
-            evicted, failed = outcome.status == "preempted", outcome.status == "failed"
-            tally.end(stint, evicted, failed, outcome.reason or "")
+            tally.end(stint, status == "preempted", status == "failed", outcome.reason or "")
             self._hand_over(stint)
         return stint
 
@@ -48,16 +51,28 @@ class Observer:
         """Again whenever the pod or its claims change."""
         if (stint := self._tally.open.get(uid)) is None:
             return
-        pod = self._pod(self._simulation.outcomes[uid])
-        self._tally.ask(stint, self._simulation.view.gpus_of(pod), pod.shape.requests.amount(CPU))
-        if stint.node:
-            grants = self._cluster.devices.grants.of_consumer.get(uid, frozenset[Grant]())
-            self._tally.hold(stint, self._holding(pod, grants))
-            if grants:
-                ordered = sorted(grants, key=lambda each: each.owner)
-                stint.devices = [
-                    "/".join(e.id) for grant in ordered for e in grant.allocation.devices.results
-                ]
+        host = self._cluster.placed.get(uid)
+        pod = host.pods[uid] if host else self._unplaced(uid)
+        gpus, cpu, holding = _measured(pod.shape.requests)
+        self._tally.ask(stint, self._simulation.view.gpus_of(pod) if pod.shape.claims.devices else gpus, cpu)
+        if not (stint.node and host and host.node):
+            return
+        if grants := self._cluster.devices.grants.of_consumer.get(uid):
+            results = [
+                e
+                for grant in sorted(grants, key=attrgetter("owner"))
+                for e in grant.allocation.devices.results
+            ]
+            holding, stint.devices = self._with_devices(pod, host, grants), ["/".join(e.id) for e in results]
+        self._tally.hold(stint, holding)
+
+    def finish(self) -> None:
+        """Where no time passes, a pod is measured once: when it starts, or else now."""
+        for stint in self._tally.open.values():
+            if not stint.node:
+                self._file(stint, self._simulation.outcomes[stint.uid].pod)
+                self.measure(stint.uid)
+        self.count_devices()
 
     def count_devices(self) -> None:
         taken = self._tally.used[DEVICES]
@@ -79,12 +94,9 @@ class Observer:
                 offer.update({DEVICES: len(whole), GPUS: len(drivers), **Counter(drivers)})
             self._tally.offer(name, Offer(dict(+offer), bool(host and host.node and host.node.cordoned)))
 
-    def _pod(self, outcome: Outcome) -> Pod:
-        uid = outcome.pod.key
-        if host := self._cluster.placed.get(uid):
-            return host.pods[uid]
+    def _unplaced(self, uid: str) -> Pod:
         waiting = self._simulation.view.waiting(uid)
-        return waiting.pod if waiting else Pod.of(outcome.pod)
+        return waiting.pod if waiting else Pod.of(self._simulation.outcomes[uid].pod)
 
     def _file(self, stint: Stint, pod: api.Pod) -> None:
         if (ledger := self._simulation.ledger) is None:
@@ -92,14 +104,9 @@ class Observer:
         elif app := ledger.application_of.get(stint.uid):
             self._tally.file(stint, app.queue.path or NO_GROUP)
 
-    def _holding(self, pod: Pod, grants: Set[Grant]) -> Holding:
-        host, amounts = self._cluster.placed[pod.uid], pod.shape.requests.amounts
-        if host.node is None:
-            return ()
-        if not grants:
-            return _with_gpus(amounts)
-        # Where DRA serves an extended resource, its devices count in its place.
-        held: dict[str, float] = dict(_with_gpus(tuple([e for e in amounts if host.allocatable(e[0])])))
+    def _with_devices(self, pod: Pod, host: NodeInfo, grants: Set[Grant]) -> Holding:
+        """Where DRA serves an extended resource, its devices count in its place."""
+        held = dict(_with_gpus(tuple([e for e in pod.shape.requests.amounts if host.allocatable(e[0])])))
         for grant in grants:
             for device, part in self._gpus_in(grant) if self._answerable(grant) == pod.uid else ():
                 for name in (GPUS, device[0] + DRA):
@@ -129,14 +136,12 @@ class Observer:
 
 
 @lru_cache(maxsize=4096)
+def _measured(requests: Requests) -> tuple[float, float, Holding]:
+    """The GPUs and the cpu in them, and all of them."""
+    holding = _with_gpus(requests.amounts)
+    return dict(holding).get(GPUS, 0), requests.amount(CPU), holding
+
+
 def _with_gpus(amounts: Amounts) -> Holding:
     gpus = sum([amount for name, amount in amounts if is_gpu(name)])
     return (*amounts, (GPUS, gpus)) if gpus else amounts
-
-
-def _job_name(pod: api.Pod, gang: str) -> str:
-    if gang:
-        return f"gang {gang}"
-    metadata = pod.metadata
-    owner = metadata.controller
-    return f"{owner.kind} {metadata.namespace}/{owner.name}" if owner else metadata.key

@@ -55,7 +55,7 @@ class Replay:
         self.horizon = 0.0
         #: How many pods are known of so far, and how many of those have arrived.
         self.pods = self.arrived = 0
-        self._observer = Observer(self.simulation, self.tally)
+        self._observer = Observer(self.simulation, self.tally, self.timed)
         self.began, self._until = setup.now, until
         self._elapsed = 0.0
         self._idle_instants = 0
@@ -79,7 +79,7 @@ class Replay:
             on_instant()
             due = self._next_due()
         self._conclude()
-        self._observer.count_devices()
+        self._observer.finish()
 
     def statuses(self) -> Counter[Status]:
         """How many pods have each."""

@@ -31,6 +31,9 @@ class Durations:
         return whole
 
     def add(self, seconds: float) -> None:
+        if not seconds:
+            self.counts[0] += 1
+            return
         kept = round(seconds, 3)
         self.counts[float(f"{kept:.3g}") if self._rough else kept] += 1
         self.total += seconds

@@ -5,8 +5,10 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
+from berth.model.base import Metadata
 from berth.model.resources import CPU, PODS
 from berth.simulate.curves import Curve, Meter
 from berth.simulate.samples import Durations, Ranking
@@ -37,17 +39,31 @@ class Offer(NamedTuple):
     cordoned: bool = False
 
 
+@lru_cache(maxsize=1024)
+def _size_of(gpus: float, cpu: float) -> Size:
+    gpus = round(gpus, 6)
+    return Size(bisect_left(GPU_SIZES, gpus), 0 if gpus else bisect_left(CPU_SIZES, cpu))
+
+
 @dataclass(slots=True)
 class Job:
     """A gang, or a pod in none."""
 
-    name: str
+    #: Of its first pod.
+    metadata: Metadata
     gang: str
     pods: int = 0
     #: What its pods ask for now, and the largest that it has been.
     gpus: float = 0
     cpu: float = 0
     size: Size = field(default=Size(0))
+
+    @property
+    def name(self) -> str:
+        if self.gang:
+            return f"gang {self.gang}"
+        owner = self.metadata.controller
+        return f"{owner.kind} {self.metadata.namespace}/{owner.name}" if owner else self.metadata.key
 
 
 @dataclass(slots=True)
@@ -105,6 +121,7 @@ class Tally:
         self._offers: dict[str, Offer] = {}
         #: Alike pods that move at one instant are added up once.
         self._moves: Counter[tuple[str, Holding]] = Counter()
+        self._joined = 0
         #: What has changed since the busiest moment, as it was then.
         self._left: list[Stint] = []
         self._old_offers: dict[str, Offer] = {}
@@ -125,21 +142,20 @@ class Tally:
         for name in {**before.amounts, **offer.amounts}:
             self.offered[name].add(self.now, offer.amounts.get(name, 0) - before.amounts.get(name, 0))
 
-    def arrive(self, uid: str, name: str, gang: str, waits: bool) -> Stint:
-        job = self._gangs.get(gang) or Job(name, gang)
+    def arrive(self, uid: str, metadata: Metadata, gang: str, waits: bool) -> Stint:
+        job = self._gangs.get(gang) or Job(metadata, gang)
         job.pods += 1
         if gang:
             self._gangs[gang] = job
         stint = self.open[uid] = Stint(uid, job, self.now if waits else None)
-        self.waiting.add(self.now, waits)
+        self._joined += waits
         return stint
 
     def ask(self, stint: Stint, gpus: float, cpu: float) -> None:
         job = stint.job
-        job.gpus, job.cpu = round(job.gpus + gpus - stint.gpus, 9), job.cpu + cpu - stint.cpu
+        job.gpus, job.cpu = job.gpus + gpus - stint.gpus, job.cpu + cpu - stint.cpu
         stint.gpus, stint.cpu = gpus, cpu
-        size = Size(bisect_left(GPU_SIZES, job.gpus), 0 if job.gpus else bisect_left(CPU_SIZES, job.cpu))
-        job.size = max(job.size, size)
+        job.size = max(job.size, _size_of(job.gpus, job.cpu))
 
     def file(self, stint: Stint, group: str) -> None:
         """For one that has not started."""
@@ -147,10 +163,11 @@ class Tally:
 
     def start(self, stint: Stint, node: str) -> None:
         stint.node, stint.started = node, self.now
-        self.waiting.add(self.now, -(stint.asked is not None))
+        self._joined -= stint.asked is not None
 
     def hold(self, stint: Stint, holding: Holding) -> None:
-        self._moves[stint.group, stint.holding] -= 1
+        if stint.holding:
+            self._moves[stint.group, stint.holding] -= 1
         self._moves[stint.group, holding] += 1
         stint.holding = holding
 
@@ -162,8 +179,7 @@ class Tally:
         job.pods -= 1
         if not job.pods:
             self._gangs.pop(job.gang, None)
-        if not stint.node:
-            self.waiting.add(self.now, -1)
+        self._joined -= not stint.node
         self._moves[stint.group, stint.holding] -= 1
         if stint.started <= self.busiest:
             self._left.append(stint)
@@ -203,6 +219,8 @@ class Tally:
             self.waited.add(stint.job.name, wait, "" if stint.node else "never started")
 
     def _end_instant(self) -> None:
+        self.waiting.add(self.now, self._joined)
+        self._joined = 0
         if not self._moves and self._busyness[0] >= 0:
             return
         changes: dict[Meter, float] = defaultdict(float)
