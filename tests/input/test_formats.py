@@ -122,3 +122,18 @@ def test_queues_come_from_one_source(simulate, tmp_path):
     objects += [o.pod(name, extra=gpus(1)) for name in "ab"]
     assert placed(simulate(*objects, flags=[f"--config={config}"])) == 1
     assert "CapacityScheduling" in simulate(*objects).err
+
+
+def test_queues_shows_volcanos_tree(command):
+    shown = command("queues", "--queues-from=volcano", objects=volcano_cluster())["queues"]
+    assert "root.team" in json.dumps(shown)
+
+
+def test_explain_says_that_a_running_pods_gang_is_broken(command):
+    objects = [
+        o.node("n", extra=gpus(8)),
+        o.pod_group("g", 2),
+        o.member("g", "left", nodeName="n", extra=gpus(4)),
+    ]
+    (warning,) = command("explain", "left", objects=objects)["warnings"]
+    assert warning == "Its gang is broken: it needs 2 members and runs with 1; it holds 4 GPUs idle."

@@ -41,7 +41,7 @@ class Placeholders:
         pending: Pending,
         registry: GangRegistry,
         expire: bool,
-        policy: Policy = Policy(),
+        policy: Policy,
     ) -> None:
         """Unless they `expire`, no time passes."""
         #: By UID, placed or not.
