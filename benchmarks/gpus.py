@@ -112,7 +112,7 @@ def compare(nodes, seeds, shared):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, default=300)
+    parser.add_argument("--nodes", type=int, default=100)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--gpus", choices=("counted", "shared"), nargs="+", default=["counted", "shared"])
     args = parser.parse_args()
