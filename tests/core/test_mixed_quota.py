@@ -1,4 +1,4 @@
-"""The mixed histories in deep trees with models, weights, a past, kept quota and nodes that are relabelled."""
+"""The mixed histories in queues with models, weights, a past, kept quota and straddling gangs."""
 
 import pytest
 
