@@ -21,6 +21,7 @@ from berth.live.client.requests import Client
 from berth.live.client.watches import Watcher
 from berth.live.provisioning.provisioner import Provisioner
 from berth.live.queue_source import QueueOptions, QueueSource
+from berth.live.serving.gang_metrics import GangMetrics
 from berth.live.serving.metrics import Metrics
 from berth.live.serving.queue_metrics import QueueMetrics
 from berth.live.writer.extenders import Extenders
@@ -77,6 +78,7 @@ class Driver:
             pause_image,
             self.extenders,
         )
+        self.metrics.registry.register(GangMetrics(self.view))
         self._dialect_writer = DialectWriter(client, self.writer.dispatcher, self._translator, self.watchers)
         self._epoch = time.time() - time.monotonic()
         self._bad_objects = logs.Recurring("Skipping an object that cannot be used")
