@@ -6,9 +6,11 @@ import time
 from collections import Counter
 from random import Random
 
+from berth.sandbox.binaries import release
 from berth.sandbox.plane import ControlPlane
 from tests.chaos import workload
-from tests.chaos.rule import Picture
+from tests.chaos.rule import Picture, name_of, unready
+from tests.support import claims as c
 from tests.support import objects as o
 from tests.support.live import Api, RefusedError, address, eventually, shipped
 from tests.support.proxy import Proxy
@@ -20,14 +22,25 @@ ELECTION = [
     "--leader-elect-resource-name=berth",
 ]
 _FATES = {409: "409", 429: "429", 500: "5xx", 503: "5xx", "lose": "lost reply", 0.4: "slow"}
-_QUIET_SECONDS = 60
+# Longer than room is held for a moved pod's replacement that never comes.
+_QUIET_SECONDS = 240
+_FIGURES = {
+    "(pods bound)": "Successfully bound",
+    "(pods preempted)": "Preempted pod",
+    "(pods moved)": "Moved pod",
+    "(pods told of a reservation)": "reserved for",
+    "(histories restored)": "Restored the history",
+}
 
 
 class Chaos:
-    def __init__(self, api, proxy, seed):
+    def __init__(self, api, proxy, seed, strict):
         self.api, self.proxy, self.dice = api, proxy, Random(seed)
+        self._strict, self._coming = strict, workload.jobs(self.dice)
+        self._flags = ["--volcano-status", "--reserve-after=2s", *([] if seed % 2 else ["--preset=gpu"])]
+        self._is_quiet, self._past_use, self._failovers = False, {}, []
         self.faults = Counter()
-        self._request_dice = Random(-seed)
+        self._request_dice, self._driver_dice = Random(-seed), Random(f"driver {seed}")
         self._jobs, self._made, self._replicas = [], 0, []
         self._token_file = api.plane.folder / "token"
         self._forbidden_until = self._muted_until = 0
@@ -44,7 +57,7 @@ class Chaos:
         eventually(self._leader, 60)
         # Every kind of upset comes at least once, at a seeded moment.
         upsets = [self._kill_leader, self._restart_api_server, self._rotate_token, self._mute, self._cut]
-        upsets += self.dice.choices([self._kill_leader, self._mute, self._cut, self._rival], k=rounds // 15)
+        upsets += self.dice.choices([*upsets[:2], self._mute, self._cut, self._rival], k=rounds // 15)
         plan = dict(
             zip(self.dice.sample(range(rounds), len(upsets) + 1), [*upsets, self._rival], strict=True)
         )
@@ -53,19 +66,39 @@ class Chaos:
             plan.get(index, lambda: None)()
             self._watch_over(0.15)
         self.proxy.meddle = lambda method, path: None
-        deadline, calm = time.monotonic() + _QUIET_SECONDS, 0
+        self._is_quiet, deadline = True, time.monotonic() + _QUIET_SECONDS
+        picture = self._come_to_rest(deadline)
+        if self._strict:
+            events = api.call("GET", "/apis/events.k8s.io/v1/events")["items"]
+            assert not (vain := list(picture.evicted_in_vain(events, self._failovers))), vain
+        while fitting := [each for each in picture.units() if picture.fits(each)]:
+            said = {each.name: each.waiting[0]["status"] for each in fitting}
+            assert time.monotonic() < deadline, f"these fit, but wait: {said}"
+            self._withdraw_those_that_room_is_kept_for(picture)
+            picture = self._come_to_rest(deadline)
+        logs = [each.log.read_text() for each in api.schedulers]
+        for log in logs:
+            assert "Traceback" not in log, log[log.index("Traceback") :][:3000]
+        self.faults += {figure: sum(log.count(text) for log in logs) for figure, text in _FIGURES.items()}
+
+    def _come_to_rest(self, deadline):
+        calm, before = 0, None
         while calm < 5:
-            omissions = list(self._watch_over(0.5).omissions())
-            calm = 0 if omissions else calm + 1
-            assert time.monotonic() < deadline, omissions
-        for scheduler in api.schedulers:
-            assert "Traceback" not in (log := scheduler.log.read_text()), log[-3000:]
-        self.faults["(pods bound)"] = sum(
-            each.log.read_text().count("Successfully bound") for each in api.schedulers
-        )
-        self.faults["(pods preempted)"] = sum(
-            each.log.read_text().count("Preempted pod") for each in api.schedulers
-        )
+            picture = self._watch_over(0.5)
+            loose_ends, placed = list(picture.loose_ends()), {pod["metadata"]["uid"] for pod in picture.bound}
+            calm, before = 0 if loose_ends or placed != before else calm + 1, placed
+            assert time.monotonic() < deadline, loose_ends or "pods keep being bound or evicted"
+        return picture
+
+    def _withdraw_those_that_room_is_kept_for(self, picture):
+        """A unit that does not fit may have room or quota reserved. Its going excuses nobody else.
+
+        First go those that run nothing, since freed room would also wake a pod that was forgotten.
+        """
+        stuck = [e for e in picture.units() if not picture.fits(e) and not e.name.startswith("web-")]
+        for unit in [each for each in stuck if not each.running] or stuck:
+            for pod in (*unit.waiting, *unit.running):
+                self.api.delete(o.pod(name_of(pod)))
 
     def _watch_over(self, seconds):
         time.sleep(seconds)
@@ -75,7 +108,32 @@ class Chaos:
         self._keep_two_replicas()
         picture = Picture(self.api)
         assert not (harms := list(picture.harms())), harms
+        for queue, used in (picture.past_use or {}).items() if self._strict else ():
+            assert used >= self._past_use.get(queue, 0), f"the history of {queue} has lost some of its past"
+        self._past_use = picture.past_use or {}
+        self._play_driver(picture)
+        self._play_volcanos_controller(picture)
         return picture
+
+    def _play_driver(self, picture):
+        for claim in picture.claims.values():
+            if (results := unready(claim)) and not claim["status"].get("devices"):
+                breaks = not self._is_quiet and self._driver_dice.random() < 0.3
+                statuses = c.device_statuses(results, "Broken" if breaks else "Attached")
+                version = {"resourceVersion": claim["metadata"]["resourceVersion"]}
+                patch = {"metadata": version, "status": {"devices": statuses}}
+                if not self.api.refusal("PATCH", f"{address(claim)}/status", patch):
+                    self.faults["failed device" if breaks else "(devices attached)"] += 1
+
+    def _play_volcanos_controller(self, picture):
+        admitted = {
+            name_of(e) for e in picture.volcano_groups if e.get("status", {}).get("phase") == "Inqueue"
+        }
+        for job in self._jobs:
+            if len(job) == 1 and name_of(job[0]) in admitted:
+                job += workload.volcano_pods(job[0])
+                self.api.create(*job[1:])
+                self.faults["(Volcano groups admitted)"] += 1
 
     def _meddle(self, method, path):
         dice = self._request_dice
@@ -110,8 +168,7 @@ class Chaos:
                 if each["kind"] == "Pod":
                     self.api.delete(each)
         else:
-            self._made += 1
-            self._jobs.append(workload.job(self.dice, f"job{self._made}"))
+            self._jobs.append(next(self._coming))
             self.api.create(*self._jobs[-1])
         # There is no garbage collector, so this stands in for it.
         owners = (
@@ -130,10 +187,13 @@ class Chaos:
             )
             self.faults["(leases lost)"] += replica.process.returncode == 1
             self._replicas.remove(replica)
+            self._failovers.append(time.time())
         while len(self._replicas) < 2:
             kubeconfig = self.api.plane.kubeconfig(server=self.proxy.url, token_file=self._token_file)
             queues = f"--queues={self.api.plane.folder / 'queues'}"
-            self._replicas.append(self.api.berth(*ELECTION, queues, "-v=2", kubeconfig=kubeconfig))
+            self._replicas.append(
+                self.api.berth(*ELECTION, queues, "-v=2", *self._flags, kubeconfig=kubeconfig)
+            )
 
     def _leader(self):
         self._keep_two_replicas()
@@ -178,12 +238,15 @@ class Chaos:
         self.api.refusal("POST", f"{address(pod)}/binding", binding)
 
 
-def run_seed(seed, rounds):
-    """Raises AssertionError if the rule is broken. Returns how many faults of each kind there were."""
-    with ControlPlane() as plane, Proxy(plane) as proxy:
+def run_seed(seed, rounds, strict=False):
+    """Raises AssertionError if the rule is broken. Returns how many faults of each kind there were.
+
+    A `strict` run also judges evictions and the history, which a race could on a rare day put in the wrong.
+    """
+    with ControlPlane(flags=release().device_flags) as plane, Proxy(plane) as proxy:
         api = Api(plane)
         with api.children:
-            chaos = Chaos(api, proxy, seed)
+            chaos = Chaos(api, proxy, seed, strict)
             try:
                 chaos.run(rounds)
             except AssertionError:

@@ -1,6 +1,6 @@
 from collections import Counter
 
-from berth.simulate.device_usage import DeviceUsage, device_total
+from berth.simulate.device_usage import DeviceUsage
 from tests.support import claims as c
 from tests.support import objects as o
 from tests.support.core import Core
@@ -85,7 +85,7 @@ def test_shares_and_partitions_count_as_their_fractions_of_devices():
         o.node("a"), o.node("b"), c.device_class(), c.resource_slice("a", [c.shared_device("d")]), *halves
     )
     usage = DeviceUsage(core.cluster)
-    assert (usage.now(), device_total(core.cluster)) == (0, 2)
+    assert usage.now() == 0
     core.add(c.device_claim("x", c.share("20Gi", "device.allowMultipleAllocations")), c.claiming("p", "x"))
     core.add(c.device_claim("y", c.share("1", f"has({c.attribute('size')}) && {c.attribute('size')} == 40")))
     core.add(c.claiming("q", "y"))

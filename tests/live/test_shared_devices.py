@@ -12,7 +12,7 @@ from berth.sandbox.binaries import release
 from berth.sandbox.plane import ControlPlane
 from tests.support import claims as c
 from tests.support import objects as o
-from tests.support.claim_recount import check_nothing_is_overdrawn
+from tests.support.claim_recount import overdrafts
 from tests.support.core import Core, relative
 from tests.support.generate_claims import SharingGenerator
 from tests.support.live import SCHEDULER_USER, address, eventually, granted
@@ -128,7 +128,7 @@ def test_devices_are_not_overdrawn_through_lost_replies_and_a_crash(api, proxy):
     proxy.meddle = lambda *_: 503
     api.berth()
     eventually(lambda: len(api.bound()) == 9 and all(map(api.condition, api.pods())))
-    check_nothing_is_overdrawn(slices, api.claims().values())
+    assert not overdrafts(slices, api.claims().values())
     consumed = [e.get("consumedCapacity") for claim in api.claims().values() for e in c.results_of(claim)]
     assert sorted(consumed, key=bool) == [None, *[{"memory": "20Gi"}] * 8]
 

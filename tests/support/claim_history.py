@@ -8,7 +8,7 @@ from berth.engine.changes import BindFailed, Prepared
 from berth.state import steps
 from tests.support import claims as c
 from tests.support import objects as o
-from tests.support.claim_recount import check_nothing_is_overdrawn
+from tests.support.claim_recount import overdrafts
 from tests.support.generate_claims import NODES
 
 PVC, PV, CLAIM = "PersistentVolumeClaim", "PersistentVolume", "ResourceClaim"
@@ -28,7 +28,7 @@ class ClaimHistory:
             self.truth[each["kind"], each["metadata"]["name"]] = each
             self.unheard.append(copy.deepcopy(each))
         if any(each["kind"] == CLAIM for each in objects):
-            check_nothing_is_overdrawn(self.of("ResourceSlice"), self.of(CLAIM))
+            assert not overdrafts(self.of("ResourceSlice"), self.of(CLAIM))
 
     def remove(self, kind, name):
         if self.truth.pop((kind, name), None):

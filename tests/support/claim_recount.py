@@ -35,13 +35,15 @@ def remainders(slices, results):
     return left
 
 
-def check_nothing_is_overdrawn(slices, claims):
+def overdrafts(slices, claims):
+    """For manifests."""
     results = [each for claim in claims for each in c.results_of(claim) if not each.get("adminAccess")]
-    users = Counter(map(_id, results))
-    assert all(users[_id(each)] == 1 for each in results if "shareID" not in each)
-    shares = [each["shareID"] for each in results if "shareID" in each]
-    assert len(shares) == len(set(shares))
-    assert not [key for key, left in remainders(slices, results).items() if left < 0]
+    users, shares = Counter(map(_id, results)), Counter(each.get("shareID") for each in results)
+    return [
+        *[f"{_id(e)} is given twice" for e in results if "shareID" not in e and users[_id(e)] > 1],
+        *[f"the share {key} is given twice" for key, count in shares.items() if key and count > 1],
+        *[f"{key} is overdrawn" for key, left in remainders(slices, results).items() if left < 0],
+    ]
 
 
 def check_ledger(cluster, steps):

@@ -1,19 +1,10 @@
-"""How many devices there are, and how many are in use. A share or a partition counts as its fraction."""
+"""How many devices are in use. A share or a partition counts as its fraction."""
 
 import math
 
 from berth.state.cluster import Cluster
 from berth.state.inventory import SHARED, Supply
 from berth.state.supply_watch import SupplyWatch
-
-
-def device_total(cluster: Cluster) -> int:
-    """The partitions of one counter set are one device."""
-    reached = [
-        device for device in cluster.devices.slices.devices.values()
-        if device.node == SHARED or device.node in cluster.nodes.by_name
-    ]  # fmt: skip
-    return len({(*each.id[:2], None, min(each.counter_sets)) if each.draws else each.id for each in reached})
 
 
 class DeviceUsage:
