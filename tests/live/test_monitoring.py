@@ -10,9 +10,12 @@ from pathlib import Path
 
 import pytest
 import yaml
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support import chart
-from tests.support.live import DEPLOY
+from tests.support import objects as o
+from tests.support import queues as q
+from tests.support.live import DEPLOY, eventually
 
 LEADS = {
     'leader_election_master_status{instance="a"}': "1x500",
@@ -138,3 +141,35 @@ def test_promtool_accepts_every_query_and_each_alert_fires_when_it_should(shippe
             [promtool, *command], cwd=tmp_path, capture_output=True, text=True, timeout=300
         )
         assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_every_metric_and_label_that_they_name_is_served(api, shipped, tmp_path):
+    bounds = {"guaranteed": {"vcore": 1}, "max": {"vcore": 8}}
+    (tmp_path / "queues.yaml").write_text(yaml.safe_dump(q.tree(q.queue("a", resources=bounds))))
+    api.create(o.node("n"), q.pod("runs", "a"), q.pod("waits", "a", extra={o.GPU: "1"}))
+    admin = api.plane.kubeconfig()
+    reviews = f"--authentication-kubeconfig={admin}", f"--authorization-kubeconfig={admin}"
+    lease = "--leader-elect-resource-name=monitored"
+    berth = api.berth(f"--queues={tmp_path / 'queues.yaml'}", lease, *reviews, kubeconfig=admin).ready()
+    queries = " ".join([*(each["expr"] for each in shipped[0]), *shipped[1]])
+    named = set(re.findall(r"(\w+)\{", queries)) - {"up"}
+    grouped = [
+        (metric, labels.split(", "))
+        for labels, metric in re.findall(r"by \(([\w, ]+)\) [(\w]*\((\w+)\{", queries)
+    ]
+    assert min(len(named), len(grouped)) > 10
+
+    def served():
+        _, text = berth.get("/metrics", headers={"Authorization": f"Bearer {api.plane.tokens['admin']}"})
+        return {
+            each.name: each.labels
+            for family in text_string_to_metric_families(text)
+            for each in family.samples
+        }
+
+    eventually(
+        lambda: "scheduler_pod_scheduling_sli_duration_seconds_bucket" in served() and api.condition("waits")
+    )
+    samples = served()
+    assert named - samples.keys() == set()
+    assert [(metric, labels) for metric, labels in grouped if not samples[metric].keys() >= set(labels)] == []
