@@ -57,6 +57,25 @@ class QuotaGenerator(FleetGenerator):
             return False
 
 
+class StraddlingGenerator(QuotaGenerator):
+    """One team's gangs run far beyond its small guarantee, and the others are owed the rest."""
+
+    def job(self):
+        name, leaf = self.name("job"), self.choice("aabc")
+        return (self._gang if leaf == "a" else self._lone_pods)(name, leaf, 1)
+
+    def _gang(self, name, leaf, priority):
+        members = (self._pod(f"{name}-{i}", leaf, priority, "3", False, {o.GANG: name}) for i in range(3))
+        return [o.pod_group(name, 3), *[each for made in members for each in made]]
+
+    def _fleet_tree(self):
+        teams = {"a": self.randint(2, 5), "b": 9, "c": 6}
+        queues = [
+            q.queue(name, guaranteed=n, properties={"preemption.delay": "5s"}) for name, n in teams.items()
+        ]
+        return q.tree(*queues)
+
+
 class QuotaHistory(FleetHistory):
     generator = QuotaGenerator
 
@@ -113,3 +132,8 @@ class QuotaHistory(FleetHistory):
                 )
         for key in [each for each in core.ledger.tariff.models.keys if each.startswith("cpu@")]:
             assert core.ledger.tree.root.used.get(key, 0) == counted[key]
+
+
+class StraddlingHistory(QuotaHistory):
+    generator = StraddlingGenerator
+    endings = 3
