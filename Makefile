@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo bench test browser promtool chaos lint manifest constraints
+.PHONY: demo bench soak test browser promtool chaos lint manifest constraints
 
 demo: .venv/installed
 	@PATH="$(BIN):$$PATH" sh examples/demo.sh
@@ -11,7 +11,11 @@ bench: .venv/installed
 	$(BIN)/python -m benchmarks.live $(WORKLOADS) --rounds $(or $(ROUNDS),1) $(if $(BASELINE),--baseline $(BASELINE)) --json bench.json
 	$(BIN)/python -m benchmarks.core bench.json
 	$(if $(WORKLOADS),,$(BIN)/python -m benchmarks.gpus)
-	$(if $(WORKLOADS),,$(BIN)/python -m benchmarks.memory)
+	$(if $(WORKLOADS),,$(BIN)/python -m benchmarks.dashboard)
+
+# A million pods through one scheduler. It takes over half an hour.
+soak: .venv/installed
+	$(BIN)/python -m benchmarks.memory
 
 # Live tests mostly wait, so three processes keep two cores busy. Each has a control plane of its own.
 test: .venv/installed browser promtool
