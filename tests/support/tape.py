@@ -22,11 +22,11 @@ def lines_in(path):
 
 
 def _kind_of(manifest):
-    name = "WatchedPod" if manifest["kind"] == "Pod" else manifest["kind"]
     return next(
         kind
         for kind in _KINDS
-        if kind.name == name and manifest["apiVersion"] in [each.api_version for each in kind.versions]
+        if kind.name == manifest["kind"]
+        and manifest["apiVersion"] in [each.api_version for each in kind.versions]
     )
 
 

@@ -115,12 +115,18 @@ def print_playback(runs: Sequence[Scored], about: str, caveats: Sequence[str]) -
 
 
 def _print_figures(runs: Sequence[Scored]) -> None:
-    table = Table(box=None, pad_edge=False, header_style="bold cyan", show_header=len(runs) > 1)
+    table = Table(
+        box=None,
+        pad_edge=False,
+        header_style="bold cyan",
+        show_header=len(runs) > 1,
+        collapse_padding=len(runs) > 2,
+    )
     table.add_column("", overflow="fold")
     for index, run in enumerate(runs):
         table.add_column(Text(printable(run.name)), overflow="fold", justify="right")
         if index:
-            table.add_column("difference", overflow="fold", justify="right")
+            table.add_column("change", overflow="fold", justify="right")
 
     def add(title: str, rows: Iterable[Row]) -> None:
         if (rows := list(rows)) and title:

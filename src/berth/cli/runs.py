@@ -57,6 +57,9 @@ class Runs:
             for caveat in later:
                 note(caveat)
             runs, unknown = score(self._replays), self._unknown()
+            # First, since the reader of the output may stop early.
+            if self._args.report:
+                self._write_report(runs, [*unknown, *[e[0].upper() + e[1:] for e in (*remarks, *later)]])
             if as_json:
                 self._print_json(as_json, runs, unknown)
             elif self._recording:
@@ -66,7 +69,7 @@ class Runs:
             else:
                 print_replay(runs[0])
         if self._args.report:
-            self._write_report(runs, [*unknown, *[each[0].upper() + each[1:] for each in (*remarks, *later)]])
+            note(f"wrote {self._args.report}")
 
     def _subject(self) -> str:
         if self._recording:
@@ -100,7 +103,6 @@ class Runs:
             path.write_text(text, encoding="utf-8", errors="backslashreplace")
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
-        note(f"wrote {path}")
 
 
 def _run(replay: Replay, name: str) -> None:

@@ -57,8 +57,6 @@ class Playback(Replay):
         self.skipped = 0
         #: Pods that were really preempted, and here ran out their recorded time.
         self.cut_short = 0
-        #: The GPU-seconds of the pods that never really started.
-        self.guessed = 0.0
         self._recording, self._rules = recording, rules
         self._profiles = {each.name for each in setup.settings.profiles}
         self._follows_queues = setup.queues is recording.queues

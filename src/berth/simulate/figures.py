@@ -122,8 +122,11 @@ def verdicts(runs: Sequence[Scored]) -> list[str]:
     sentences = []
     for index in range(1, len(runs)) or [0]:
         subject = f"{runs[index].name}, against {runs[0].name}" if index else runs[0].name
+        guessed = runs[index].card.guessed_gpu_hours
+        caution = f" Of the GPU-hours, {number(guessed)} rest on guessed lengths." if guessed else ""
         sentences.append(
             f"With {subject}: {listed(worded(e, rows[label][index]) for label, e in phrases.items())}."
+            + caution
         )
     return sentences
 
@@ -139,6 +142,8 @@ def headline(runs: Sequence[Scored]) -> list[Row]:
     rows = []
     if has_gpus and timed:
         rows.append(row("GPU-hours used", lambda each: each.gpu_hours.used, MORE))
+        if any(each.guessed_gpu_hours for each in cards):
+            rows.append(row("…by pods of guessed length", lambda each: each.guessed_gpu_hours, NEITHER))
         rows.append(row("GPU-hours idle", lambda each: each.gpu_hours.idle, LESS))
     elif has_gpus:
         rows.append(row("GPUs used", lambda each: _gpus(each)[1], MORE))

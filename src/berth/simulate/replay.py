@@ -55,6 +55,8 @@ class Replay:
         self.horizon = 0.0
         #: How many pods are known of so far, and how many of those have arrived.
         self.pods = self.arrived = 0
+        #: The GPU-seconds of the pods that never started in a recording, and so ran for a guessed time.
+        self.guessed = 0.0
         self._observer = Observer(self.simulation, self.tally, self.timed)
         self.began, self._until = setup.now, until
         self._elapsed = 0.0

@@ -90,6 +90,8 @@ class Scorecard(Result):
     #: The time that it covers, which is the same for all runs of a comparison.
     seconds: float
     gpu_hours: GpuHours
+    #: Of those used: by pods that never started in a recording, so that their length is not known.
+    guessed_gpu_hours: float
     waits: AllWaits
     evictions: int
     lost_pod_hours: float
@@ -148,6 +150,7 @@ def _scorecard(replay: Replay, horizon: float, has_gpus: bool) -> Scorecard:
     return Scorecard(
         seconds=horizon,
         gpu_hours=GpuHours(_hours(used), _hours(max(offered - used, 0)), _hours(tally.evicted.total)),
+        guessed_gpu_hours=_hours(replay.guessed),
         waits=AllWaits.of(tally.groups.values()),
         evictions=tally.evicted.pods,
         lost_pod_hours=_hours(tally.lost),
