@@ -44,15 +44,15 @@ def lab():
             for name in ("starved", "held", "spare")
         ),
         gpu_node("drained", "B200", "rack-lab", unschedulable=True),
-        job("hog", "lab", 2, "95", nodeName="starved", user="dana", app="sweep"),
-        job("tenant", "lab", 3, "53200m", nodeName="held", user="eli", activeDeadlineSeconds=3600),
+        job("hog", "lab", 2, "95", nodeName="starved", user="tuner", app="sweep"),
+        job("tenant", "lab", 3, "53200m", nodeName="held", user="trainer", activeDeadlineSeconds=3600),
         job(
             "stays",
             "lab",
             1,
             nodeName="spare",
             labels={o.GANG: "halved"},
-            user="eli",
+            user="trainer",
             tolerations=[{"key": "lab"}],
         ),
         job(
@@ -138,7 +138,7 @@ def test_it_follows_the_systems_colours(tab, served, scheme, is_dark):
         ("b/pai", "gangs", "lab/pair"),
         ("tarv", "nodes", "starved"),
         ("t.la", "queues", "root.lab"),
-        ("dan", "users", "dana"),
+        ("tune", "users", "tuner"),
     ],
 )
 def test_search_finds_part_of_any_name(tab, served, text, table, name):
@@ -231,12 +231,12 @@ def test_a_queue_shows_who_uses_it_against_its_bounds(tab, served):
     gpus = cells(page, "#limits")[o.GPU]
     assert [gpus[each] for each in ("Used", "Guaranteed", "Max")] == ["6", "4", "40"]
     assert {name: row["GPUs"] for name, row in cells(page, "#users").items()} == {
-        "eli": "4",
-        "dana": "2",
+        "trainer": "4",
+        "tuner": "2",
         "nobody": "0",
     }
     assert cells(page, "#queues")["root.lab"]["Fair share"] == "17%"
-    assert cells(page, "#users")["eli"]["Fair share"] == "33%"
+    assert cells(page, "#users")["trainer"]["Fair share"] == "33%"
     assert cells(page, "#applications")["sweep"]["CPU"] == "95"
 
 

@@ -6,7 +6,7 @@ from tests.support import objects as o
 from tests.support import queues as q
 
 MODEL, RACK = "nvidia.com/gpu.product", "example.com/rack"
-USERS = "ana", "ben", "chen"
+USERS = "user-a", "user-b", "user-c"
 
 
 def gpu_node(name, model, rack, **spec):
