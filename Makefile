@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo bench soak test browser promtool chaos lint manifest constraints
+.PHONY: demo bench bench-replay soak test browser promtool chaos lint manifest constraints
 
 demo: .venv/installed
 	@PATH="$(BIN):$$PATH" sh examples/demo.sh
@@ -16,6 +16,10 @@ bench: .venv/installed
 # A million pods through one scheduler. It takes over half an hour.
 soak: .venv/installed
 	$(BIN)/python -m benchmarks.memory
+
+# make bench-replay PODS="10000 100000"
+bench-replay: .venv/installed
+	$(BIN)/python -m benchmarks.replay $(if $(PODS),--pods $(PODS))
 
 # Live tests mostly wait, so three processes keep two cores busy. Each has a control plane of its own.
 test: .venv/installed browser promtool

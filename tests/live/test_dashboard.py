@@ -44,7 +44,7 @@ def lab():
             for name in ("starved", "held", "spare")
         ),
         gpu_node("drained", "B200", "rack-lab", unschedulable=True),
-        job("hog", "lab", 2, "95", nodeName="starved", user="tuner", app="sweep"),
+        job("hog", "lab", 2, "96", nodeName="starved", user="tuner", app="sweep"),
         job("tenant", "lab", 3, "53200m", nodeName="held", user="trainer", activeDeadlineSeconds=3600),
         job(
             "stays",
@@ -237,7 +237,7 @@ def test_a_queue_shows_who_uses_it_against_its_bounds(tab, served):
     }
     assert cells(page, "#queues")["root.lab"]["Fair share"] == "17%"
     assert cells(page, "#users")["trainer"]["Fair share"] == "33%"
-    assert cells(page, "#applications")["sweep"]["CPU"] == "95"
+    assert cells(page, "#applications")["sweep"]["CPU"] == "96"
 
 
 def test_seven_tabs_all_work(tab, served):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from berth.engine.inspect import View, owner_of
 from berth.model import api
 from berth.model.devices import Device
-from berth.model.resources import PODS
+from berth.model.resources import CPU, MEMORY, PODS
 from berth.model.words import listed
 from berth.state import inventory
 from berth.state.capacity import is_binary, spelled
@@ -88,7 +88,7 @@ def node_rows(view: View) -> list[NodeRow]:
             gpus = Gpus(found.total - found.idle - kept, kept, cordoned=found.idle)
             if not node.cordoned:
                 gpus = replace(gpus, cordoned=0, stranded=found.stranded, free=found.idle - found.stranded)
-                whole = int(min(found.whole, gpus.free))
+                whole = int(found.whole) if all(host.free(each) > 0 for each in (CPU, MEMORY, PODS)) else 0
         devices = _devices(view.cluster, host)
         model = _model(node.labels.items()) or next((each.model for each in devices if each.model), "")
         rows.append(
@@ -120,7 +120,7 @@ def with_holds(row: NodeRow, view: View) -> NodeRow:
     reserved = gpus.reserved + of_free + of_stranded
     gpus = replace(gpus, reserved=reserved, free=gpus.free - of_free, stranded=gpus.stranded - of_stranded)
     owners = sorted(set(map(owner_of, host.held.values())))
-    return replace(row, gpus=gpus, whole=min(row.whole, math.floor(gpus.free)), held_for=owners)
+    return replace(row, gpus=gpus, whole=min(row.whole, math.floor(gpus.free + gpus.stranded)), held_for=owners)
 
 
 def _devices(cluster: Cluster, host: NodeInfo) -> list[DeviceRow]:

@@ -28,6 +28,7 @@ from berth.web.dashboard.rows import (
 )
 
 RUNNING, WAITING = "Running", "Waiting"
+_STATUSES = {"scheduled": RUNNING, "finished": "Succeeded"}
 
 
 class Picture:
@@ -102,7 +103,7 @@ def _pod_row(simulation: Simulation, outcome: Outcome) -> PodRow:
     return PodRow(
         name=key,
         namespace=pod.namespace,
-        status=RUNNING if outcome.node else outcome.status.capitalize(),
+        status=_STATUSES.get(outcome.status, outcome.status.capitalize()),
         node=outcome.node or "",
         created=pod.created,
         priority=pod.shape.priority,
