@@ -87,3 +87,20 @@ def test_pod_groups_are_not_forgotten_when_the_api_server_denies_them_for_a_mome
     gangs.create(*o.members("g", 2))
     eventually(lambda: len(gangs.bound()) == 2)
     assert not berth.logged("may not list and watch podgroups")
+
+
+def test_a_gang_that_loses_a_member_keeps_its_room_and_says_that_it_is_broken(gangs):
+    first, second, replacement = o.members("g", 3, extra={o.GPU: "4"})
+    gangs.create(o.node("n", extra={o.GPU: "8"}), o.pod_group("g", 2), first, second)
+    berth = gangs.berth("--lost-member-hold=1h", "--authorization-always-allow-paths=/metrics")
+    eventually(lambda: len(gangs.bound()) == 2)
+    eventually(lambda: gangs.get(o.pod_group("g", 2)).get("status"))
+    gangs.call("PATCH", f"{address(first)}/status", {"status": {"phase": "Failed"}})
+    (event,) = eventually(lambda: [each for each in gangs.events("g") if each["reason"] == "GangBroken"])
+    assert event["note"].endswith("it needs 2 members and runs with 1; it holds 4 GPUs idle.")
+    assert "berth_broken_gang_gpus 4.0" in berth.get("/metrics")[1]
+    gangs.create(o.pod("notebook", extra={o.GPU: "4"}))
+    eventually(lambda: "kept for missing members" in gangs.condition("notebook").get("message", ""))
+    gangs.create(replacement)
+    eventually(lambda: "g-2" in gangs.bound())
+    eventually(lambda: "berth_broken_gangs 0.0" in berth.get("/metrics")[1])
