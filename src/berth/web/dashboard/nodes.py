@@ -120,7 +120,9 @@ def with_holds(row: NodeRow, view: View) -> NodeRow:
     reserved = gpus.reserved + of_free + of_stranded
     gpus = replace(gpus, reserved=reserved, free=gpus.free - of_free, stranded=gpus.stranded - of_stranded)
     owners = sorted(set(map(owner_of, host.held.values())))
-    return replace(row, gpus=gpus, whole=min(row.whole, math.floor(gpus.free + gpus.stranded)), held_for=owners)
+    return replace(
+        row, gpus=gpus, whole=min(row.whole, math.floor(gpus.free + gpus.stranded)), held_for=owners
+    )
 
 
 def _devices(cluster: Cluster, host: NodeInfo) -> list[DeviceRow]:
