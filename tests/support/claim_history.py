@@ -258,3 +258,7 @@ class SharingHistory(ClaimHistory):
         super().settle()
         while self.run_driver(may_fail=False):
             super().settle()
+        if self.core.gangs.placeholders.all:
+            # The devices that are kept for a gang's lost member show in no object, and are let go in time.
+            self.core.now += 3600
+            self.settle()
