@@ -12,7 +12,7 @@ from tests.support.busy_week import BusyWeek
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to berth simulate.")
-    parser.add_argument("--pods", type=int, nargs="+", default=[10_000, 1_000_000])
+    parser.add_argument("--pods", type=int, nargs="+", default=[15_000, 1_000_000])
     parser.add_argument("--nodes", type=int, default=64)
     parser.add_argument("--load", type=float, default=0.4, help="the part of the GPUs that is asked for")
     args, flags = parser.parse_known_args()
