@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from berth.cli.main import main
 from berth.recording.playback import Playback
 from tests.support import claims as c
 from tests.support import objects as o
@@ -248,3 +249,28 @@ def test_a_replay_holds_only_the_pods_that_are_alive(simulate, tmp_path, monkeyp
     assert "What a replay cannot know" in result.out
     assert len(held) == 2
     assert max(held) < 120
+
+
+def test_volcanos_and_inferred_gangs_replay_alike_when_anonymized(record, replay, simulate):
+    """Each gang has two pods, of which only one fits until `first` has ended."""
+    volcano = "scheduling.volcano.sh/v1beta1"
+    group = {"minMember": 2, "queue": "team", "minTaskMember": {"trainer": 2}}
+    notes = {"scheduling.k8s.io/group-name": "group", "volcano.sh/task-spec": "trainer"}
+    job = o.workload("Job", "job", parallelism=2, activeDeadlineSeconds=600)
+    job["metadata"]["annotations"] = {"berth/gang": "true"}
+    queues = [o.manifest(volcano, "Queue", name) for name in ("team", "default")]
+    tape = record(node("n", 4), *queues, pod("first", 3, nodeName="n")).at(1)
+    tape.create(o.manifest(volcano, "PodGroup", "group", spec=group), job)
+    tape.create(*[pod(f"v-{n}", annotations=notes, schedulerName="volcano") for n in range(2)])
+    tape.create(*[pod(f"j-{n}", owner="job") for n in range(2)]).at(50).finish("first").at(900)
+    flags = "--infer-gangs", "--queues-from=volcano"
+    found = replay(tape, *flags)
+    assert {name: each[0][0] for name, each in lives(found).items() if name != "first"} == dict.fromkeys(
+        ("j-0", "j-1", "v-0", "v-1"), 50
+    )
+    assert 550 < lives(found)["j-0"][0][1] < 660
+    assert found["scorecard"]["queues"]["root.team"]["waits"]["count"] == 2
+    copy = tape.path.with_name("copy.berth")
+    assert main(["record", str(copy), "--anonymize", "--from", str(tape.path)]) == 0
+    again = json.loads(simulate.command(copy, *flags, "-o", "json").out)
+    assert list(lives(again).values()) == list(lives(found).values())
