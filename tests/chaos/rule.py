@@ -55,7 +55,8 @@ class Picture:
         self.claims = api.claims()
         self.volumes = api.call("GET", "/api/v1/persistentvolumes")["items"]
         self.groups = api.call("GET", "/apis/scheduling.x-k8s.io/v1alpha1/podgroups")["items"]
-        self.volcano_groups = api.call("GET", f"/apis/{VOLCANO}/podgroups")["items"]
+        volcano = f"/apis/{VOLCANO}/podgroups"
+        self.volcano_groups = [] if api.refusal("GET", volcano) else api.call("GET", volcano)["items"]
         stored = {} if api.refusal("GET", address(HISTORY)) else api.get(HISTORY)["data"]
         entries = json.loads(stored["history.json"])["entries"] if stored else ()
         #: Core-seconds by queue; None while no history is stored.

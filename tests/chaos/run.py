@@ -47,7 +47,7 @@ class Chaos:
 
     def run(self, rounds):
         api = self.api
-        api.create(*shipped("berth.yaml"), *workload.cluster())
+        api.create(*shipped("berth.yaml"), *workload.cluster(), *workload.extras())
         eventually(lambda: not api.refusal("GET", "/apis/scheduling.x-k8s.io/v1alpha1/podgroups"))
         api.controllers(*workload.CONTROLLERS)
         self._token_file.write_text(api.token("kube-system", "berth"))

@@ -103,15 +103,21 @@ def cluster():
     for node in NODES:
         objects += [o.node(node, str(CORES))]
         objects += [c.volume(f"{node}-{index}", "local", where=(o.HOST, "In", node)) for index in range(2)]
-    return [*objects, _volcano_definition(), *_further_rights(), *map(_movable, MAXIMUM)]
+    return objects
 
 
-def jobs(dice):
+def extras():
+    """What needs more than the chart's default rights."""
+    return [_volcano_definition(), *_further_rights(), *map(_movable, MAXIMUM)]
+
+
+def jobs(dice, without=()):
     """Without end, and every kind before any comes again."""
     kinds = [(kind, "") for kind in ("plain", "volume", "gang", "tasks", "volcano", "large", "short")]
     kinds += [("device", each) for each in TEMPLATES] + [
         ("device gang", each) for each in ("share", "attached")
     ]
+    kinds = [each for each in kinds if not set(each) & set(without)]
     names = (f"job{index}" for index in count())
     while True:
         for kind, template in dice.sample(kinds, len(kinds)):

@@ -48,7 +48,7 @@ def test_a_preset_is_compared_with_the_default_either_way_round(simulate):
     found = output(simulate(*nodes, *pods, flags=["--compare", "gpu"]))
     assert [each["scorecard"]["resources"]["GPUs"]["used"] for each in (found, found["compared"])] == [2, 4]
     table = " ".join(simulate.command(simulate.path, "--preset=gpu", "--compare=default").out.split())
-    assert "preset gpu default difference GPUs used 4 2 -2 (-50%)" in table
+    assert "preset gpu default change GPUs used 4 2 -2 (-50%)" in table
     assert (
         "neither a file nor default or gpu; did you mean 'gpu'"
         in simulate.command(simulate.path, "--compare=gpus").err

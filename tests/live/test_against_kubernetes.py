@@ -93,5 +93,6 @@ def test_simulate_applies_the_defaults_that_the_api_server_does(api):
         return decode(api.call("POST", f"{collection(manifest)}?dryRun=All", manifest))
 
     for manifest, given in zip(pods, manifests.of(wire.Pod), strict=True):
-        admitted = msgspec.structs.replace(given, spec=admission.admit(given.metadata, given.spec))
+        source = manifests.find(wire.Pod, given.metadata.key)
+        admitted = msgspec.structs.replace(given, spec=admission.admit(given.metadata, given.spec, source))
         assert fields(admitted) == fields(stored(manifest))

@@ -15,7 +15,9 @@ from tests.support.live import SCHEDULER_USER, address, eventually
 
 #: Prints the token in a file, for two seconds. While there is no such file it waits, and says so.
 PLUGIN = """
-import datetime, json, pathlib, sys, time
+import datetime, json, pathlib, signal, sys, time
+# It may outlive the Berth that started it.
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
 token = pathlib.Path(sys.argv[1])
 while not token.exists():
     token.with_suffix(".awaited").touch()

@@ -5,12 +5,14 @@ import json
 import os
 import ssl
 from contextlib import closing
+from itertools import islice
 from random import Random
 
 import pytest
 import yaml
 
 from berth import __version__
+from berth.sandbox.binaries import release
 from berth.sandbox.plane import LOOPBACK
 from tests.chaos import workload
 from tests.chaos.rule import Picture
@@ -106,7 +108,7 @@ def test_outside_kube_system_the_lease_keeps_its_priority_at_the_api_server(api)
 
 def test_berth_passes_a_mixed_workload_as_the_charts_account_with_its_arguments(own_api, tmp_path):
     api = own_api(
-        "--feature-gates=DRAExtendedResource=true",
+        *release().device_flags,
         "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
     )
     manifests = objects(
@@ -116,7 +118,8 @@ def test_berth_passes_a_mixed_workload_as_the_charts_account_with_its_arguments(
         api.call("POST", f"{collection(each)}?fieldValidation=Strict", each)
     eventually(lambda: not api.refusal("GET", "/apis/scheduling.x-k8s.io/v1alpha1/podgroups"))
     api.controllers(*workload.CONTROLLERS)
-    api.create(*workload.cluster(), c.device_class("extended", extendedResourceName=o.GPU))
+    is_whole = f'has({c.attribute("kind")}) && {c.attribute("kind")} == "whole"'
+    api.create(*workload.cluster(), c.device_class("extended", is_whole, extendedResourceName=o.GPU))
     (tmp_path / "config.yaml").write_text(named(manifests, "ConfigMap")["data"]["config.yaml"])
     _, *arguments = named(manifests, "Deployment")["spec"]["template"]["spec"]["containers"][0]["args"]
     account = api.plane.kubeconfig(token=api.token("kube-system", "berth"))
@@ -126,13 +129,27 @@ def test_berth_passes_a_mixed_workload_as_the_charts_account_with_its_arguments(
     first = {"labels": {"queue": "a"}, "priorityClassName": "high"}
     api.create(o.pod("extended", extra={o.GPU: "1"}, **first), c.volume_claim("mounting", "local"))
     api.create(c.mounting("mounting", "mounting", cpu="1", **first))
-    api.create(c.claiming("claiming", "gpu", field="resourceClaimTemplateName", cpu="1", **first))
+    api.create(c.claiming("claiming", "whole", field="resourceClaimTemplateName", cpu="1", **first))
     berth = api.berth(*arguments, *reviews, "-v=2", env=os.environ | {"KUBECONFIG": str(account)}).ready()
     eventually(lambda: api.bound().keys() == {"extended", "mounting", "claiming"})
-    dice = Random(1)
-    for index in range(40):
-        api.create(*workload.job(dice, f"job{index}"))
-    eventually(lambda: berth.logged("Preempted pod") and not list(Picture(api).omissions()), 60, every=0.5)
+    for job in islice(workload.jobs(Random(1), without=("volcano", "attached")), 40):
+        api.create(*job)
+    # Whatever the race has left, this one must evict.
+    api.create(o.node("spare", taints=[o.taint("spare")]), q.pod("weak", "b", "4", nodeName="spare"))
+    spare = {"nodeSelector": {o.HOST: "spare"}, "tolerations": [{"key": "spare"}]}
+    api.create(
+        o.pod("strong", "4", namespace="kube-system", priorityClassName="system-node-critical", **spare)
+    )
+    eventually(lambda: "strong" in api.bound(), 60)
+    api.delete(o.node("spare"))
+    api.delete(o.pod("strong", namespace="kube-system"))
+
+    def is_at_rest():
+        picture = Picture(api)
+        return not (list(picture.loose_ends()) or any(map(picture.fits, picture.units())))
+
+    eventually(is_at_rest, 120, every=0.5)
+    assert berth.logged("Preempted pod")
     picture = Picture(api)
     assert not list(picture.harms())
     assert all(each["status"]["phase"] for each in picture.groups)

@@ -43,7 +43,9 @@ def execute(args: argparse.Namespace) -> int:
     from berth.live import logs
 
     logs.configure("text", -1)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A shell starts a background job with SIGINT ignored.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         uvloop.run(_serve(_files(args), args.port) if args.filename else _serve_cluster(args))
     return 0
