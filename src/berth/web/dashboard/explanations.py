@@ -18,6 +18,8 @@ class _Question:
     ticket: int
     explainer: Explainer = field(compare=False)
     pod: str = field(compare=False)
+    #: The explainer's earlier answers. Another tab may have asked the same meanwhile.
+    known: dict[tuple[str, bool], Explanation] = field(compare=False)
     answer: Future[Explanation] = field(compare=False, default_factory=Future)
 
 
@@ -33,11 +35,11 @@ class Explanations:
         """If the caller is cancelled before its turn, the work is not done."""
         if explainer is not self._explainer:
             self._explainer, self._answers = explainer, {}
-        answers = self._answers
-        if (pod, with_fixes) not in answers:
-            self._questions.put(question := _Question(with_fixes, next(self._tickets), explainer, pod))
-            answers[pod, with_fixes] = await asyncio.wrap_future(question.answer)
-        return answers[pod, with_fixes]
+        if found := self._answers.get((pod, with_fixes)):
+            return found
+        question = _Question(with_fixes, next(self._tickets), explainer, pod, self._answers)
+        self._questions.put(question)
+        return await asyncio.wrap_future(question.answer)
 
     def _work(self) -> None:
         while True:
@@ -45,12 +47,14 @@ class Explanations:
 
     def _answer(self, question: _Question) -> None:
         if question.answer.set_running_or_notify_cancel():
+            key = question.pod, question.with_fixes
             try:
-                found = question.explainer.explain(question.pod, question.with_fixes, self._answer_quick_ones)
+                if key not in question.known:
+                    question.known[key] = question.explainer.explain(*key, self._answer_quick_ones)
             except Exception as error:
                 question.answer.set_exception(error)
             else:
-                question.answer.set_result(found)
+                question.answer.set_result(question.known[key])
 
     def _answer_quick_ones(self) -> None:
         """Between two trials of a search for fixes, which can take seconds in all."""
