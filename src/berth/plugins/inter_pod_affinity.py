@@ -51,7 +51,7 @@ def _in_domain(nodes: Selection, pods: Tally, topology_key: str) -> Floats:
     domains = nodes.table.label(topology_key)
     counts = pods.by_domain(domains)
     counts[0] = 0
-    return counts[domains.codes[nodes.rows]]
+    return counts.take(domains.codes[nodes.rows])
 
 
 def _has_key(nodes: Selection, topology_key: str) -> Mask:

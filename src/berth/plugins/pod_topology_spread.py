@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -123,6 +123,16 @@ def _by_domain(cluster: Cluster, constraint: Spread, counted: Mask) -> Floats:
     return cluster.census.matching(constraint.pods).by_domain(domains, counted)
 
 
+class _Layout(NamedTuple):
+    """What a constraint needs to know of nodes alone. Pods of any service share it."""
+
+    #: The nodes that lack the label of any of the pod's constraints, and those whose pods count.
+    unlabelled: Mask
+    counted: Mask
+    #: By the label's code: the domains that have such nodes.
+    eligible: Mask
+
+
 @dataclass(frozen=True)
 class _WithinSkew(Filter):
     reads = Reads.CLUSTER
@@ -130,25 +140,43 @@ class _WithinSkew(Filter):
     constraints: tuple[Spread, ...]
 
     def refusals(self, nodes: Selection) -> Iterator[tuple[Reason, Mask]]:
-        labelled = _with_every_key(Selection(nodes.cluster), self.constraints)
         # A node gives only its first reason.
         open_ = np.ones(len(nodes), np.bool_)
         for constraint in self.constraints:
             unlabelled = nodes.table.label(constraint.topology_key).codes[nodes.rows] == 0
             yield _UNLABELLED, open_ & unlabelled
             open_ &= ~unlabelled
-            skewed = self._skewed(
-                nodes, constraint, _counted_nodes(nodes.cluster, self.pod, constraint, labelled)
-            )
+            skewed = self._skewed(nodes, constraint, self._layout(nodes.cluster, constraint))
             helped_by = (PodArrived(constraint.pods), PodLeft(constraint.pods), *_DOMAINS_CHANGED)
             yield Reason(_SKEWED, helped_by), open_ & skewed
             open_ &= ~skewed
 
-    def _skewed(self, nodes: Selection, constraint: Spread, counted: Mask) -> Mask:
+    def refused(self, nodes: Selection) -> Mask | None:
+        refused = None
+        for constraint in self.constraints:
+            layout = self._layout(nodes.cluster, constraint)
+            so_far = layout.unlabelled[nodes.rows] if refused is None else refused
+            refused = so_far | self._skewed(nodes, constraint, layout)
+        return refused
+
+    def _layout(self, cluster: Cluster, constraint: Spread) -> _Layout:
+        def lay_out() -> _Layout:
+            labelled = _with_every_key(Selection(cluster), self.constraints)
+            counted = _counted_nodes(cluster, self.pod, constraint, labelled)
+            domains = cluster.nodes.label(constraint.topology_key)
+            eligible = np.zeros(len(domains.values), np.bool_)
+            eligible[domains.codes[counted]] = True
+            return _Layout(~labelled, counted, eligible)
+
+        choice = self.pod.node_choice if constraint.honours_affinity else None
+        tolerations = self.pod.tolerations if constraint.honours_taints else None
+        keys = [each.topology_key for each in self.constraints]
+        return cluster.derive((_Layout, constraint.topology_key, choice, tolerations, *keys), lay_out)
+
+    def _skewed(self, nodes: Selection, constraint: Spread, layout: _Layout) -> Mask:
         cluster, domains = nodes.cluster, nodes.table.label(constraint.topology_key)
+        _, counted, eligible = layout
         counts = _by_domain(cluster, constraint, counted)
-        eligible = np.zeros(len(counts), np.bool_)
-        eligible[domains.codes[counted]] = True
         among = np.where(eligible, counts, np.inf)
         # Each domain is held against the lowest of the others, which pods supposed in it cannot change.
         lowest = np.zeros(len(counts))
@@ -161,7 +189,7 @@ class _WithinSkew(Filter):
         excess, codes = counts - lowest - allowed, domains.codes[nodes.rows]
         supposed = nodes.supposed_matches(constraint.pods) if _counts_pods(constraint) else None
         if supposed is None:
-            return (excess > 0)[codes]
+            return (excess > 0).take(codes)
         return excess[codes] + supposed * counted[nodes.rows] > 0
 
 
