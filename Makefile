@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Tests and benchmarks start Berth hundreds of times, and would compile it anew each time.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo bench bench-replay soak test browser promtool chaos lint manifest constraints
 
 demo: .venv/installed

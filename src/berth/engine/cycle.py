@@ -23,7 +23,7 @@ from berth.engine.queue.pending import Pending
 from berth.engine.queue.queued_unit import QueuedUnit
 from berth.engine.unit import Unit
 from berth.framework.plugin import PluginError
-from berth.quota.admission import Admission, Request
+from berth.quota.admission import Admission
 from berth.quota.reclaim import ripe_at
 from berth.state.assignments import Assignment
 from berth.state.cluster import Cluster
@@ -64,7 +64,7 @@ class Cycle:
         with honouring_holds(self.cluster, unit):
             attempt = Attempt(self.evaluator, self._admit(entry, unit))
             held = entry.request is not None and entry.request.is_held
-            standing = entry.request and _quota_standing(entry.request, now), self.pending.stay_of(unit)
+            standing = partial(self._standing, entry, unit, now)
             rejection = self.rejections.find(attempt, standing)
             if not (held or rejection):
                 placed = attempt.place(self.admission.allows, advice, lap)
@@ -82,6 +82,11 @@ class Cycle:
         else:
             decision.result = "scheduled"
             decision.actions = self._commit(entry, attempt.unit, placed, now)
+
+    def _standing(self, entry: QueuedUnit, unit: Unit, now: float) -> Hashable:
+        """Equal for alike pods that quota and reservations treat alike."""
+        request, stay = entry.request, self.pending.stay_of(unit)
+        return (request.likeness, request.over is None, now < ripe_at(request), stay) if request else stay
 
     def _admit(self, entry: QueuedUnit, unit: Unit) -> Unit:
         """The part of the unit that is to be tried now. Leaves what it asks of quota in the entry."""
@@ -195,8 +200,3 @@ class Cycle:
     def _lap(self, decision: Decision, phase: str) -> None:
         began, self._lap_began = self._lap_began, self.stopwatch()
         decision.phases[phase] = self._lap_began - began
-
-
-def _quota_standing(request: Request[QueuedUnit], now: float) -> Hashable:
-    """Equal for alike pods that quota treats alike."""
-    return request.likeness, request.over is None, now < ripe_at(request)

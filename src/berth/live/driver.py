@@ -112,12 +112,13 @@ class Driver:
         self._wake.set()
 
     def _perform(self, actions: Sequence[Action]) -> None:
-        for action in actions:
-            # Beside a request for the same nodes, pause pods would have them bought twice.
-            if self._provisioner and self._provisioner.is_available and isinstance(action, ShowDemand):
-                action = ShowDemand(action.gang)
-            self.writer.perform(action)
+        if not actions:
+            return
         self._translator.note(actions)
+        if self._provisioner and self._provisioner.is_available:
+            # Beside a request for the same nodes, pause pods would have them bought twice.
+            actions = [ShowDemand(each.gang) if isinstance(each, ShowDemand) else each for each in actions]
+        self.writer.perform(actions)
 
     async def follow(self) -> None:
         """The release comes first, since it says how pods are counted."""
@@ -198,7 +199,8 @@ class Driver:
         loop = asyncio.get_running_loop()
         while True:
             self._wake.clear()
-            if self._decide_for_a_slice():
+            self.writer.dispatcher.hold_back(has_more := self._decide_for_a_slice())
+            if has_more:
                 await asyncio.sleep(0)
                 continue
             due = self.scheduler.next_due() if self.writer.has_room else math.inf

@@ -26,6 +26,9 @@ class EventType(Enum):
     DEVICES = auto()
     DEVICE_CLASSES = auto()
 
+    # Enum's own is written in Python, and every rejection hashes dozens.
+    __hash__ = object.__hash__
+
 
 class ObjectChanged(Value):
     kind: type[ApiObject]

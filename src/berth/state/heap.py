@@ -27,10 +27,15 @@ class Heap(Generic[T]):
         return iter(self._tickets)
 
     def push(self, key: Key, item: T) -> None:
-        if item in self._tickets:
-            self.discard(item)
-        ticket = self._tickets[item] = next(_tickets)
-        heapq.heappush(self._items, (key, ticket, item))
+        items, ticket = self._items, next(_tickets)
+        if items and items[0][2] is item:
+            # As when the first has had its turn.
+            heapq.heapreplace(items, (key, ticket, item))
+        else:
+            if item in self._tickets:
+                self.discard(item)
+            heapq.heappush(self._items, (key, ticket, item))
+        self._tickets[item] = ticket
 
     def discard(self, item: T) -> None:
         self._tickets.pop(item, None)

@@ -23,10 +23,16 @@ class Evaluator:
 
     def contenders(self, pod: Pod, plan: Plan) -> Ints:
         """Candidates among which the best is, and perhaps only that one."""
-        if self.cluster.holds or not plan.is_local(self.cluster):
+        cluster = self.cluster
+        if pod.uid in cluster.holds or not plan.is_local(cluster):
             return self.candidates(pod, plan)
-        row = self.planner.local_results(plan).best(self._random)
-        return _NOWHERE if row is None else np.array([row])
+        if (row := self.planner.local_results(plan).best(self._random)) is None:
+            return _NOWHERE
+        # Holds change no score, so those on other nodes matter only if the best node's own are in the way.
+        rows = np.array([row])
+        if cluster.nodes.hosts[row].held and not len(self._leaving_held_room(pod, plan, rows)):
+            return self.candidates(pod, plan)
+        return rows
 
     def candidates(self, pod: Pod, plan: Plan) -> Ints:
         """The pod's nominated node if it fits there, and otherwise every feasible node."""

@@ -72,6 +72,11 @@ class Search:
         if len(pods) > self.need:
             self.kinds.sort(key=lambda kind: (kind[0] not in self._required, kind[0].shape.rank))
 
+    @property
+    def is_uniform(self) -> bool:
+        """For independent members of one kind, every order places the same number."""
+        return self.independent and len(self.kinds) == 1
+
     def plan(self, pod: Pod) -> Plan:
         plan = self.evaluator.planner.for_pod(pod)
         for rule in self._subgroups.rules(pod, self.domain) if self._subgroups else ():
@@ -138,12 +143,13 @@ class Search:
 
     def find(self, wishes: Mapping[str, int]) -> list[Assignment] | None:
         """Places as many members as are needed, or none."""
+        if self.need > MAX_BACKTRACKED_MEMBERS and self._is_short_of_places():
+            return None
         tries = (
             [partial(self.in_turn, lambda pod: self.assign_at(pod, wishes.get(pod.uid)))] if wishes else []
         )
         tries.append(partial(self.in_turn, partial(self.assign_best, wishes=wishes)))
-        # For independent members of one kind, every order places the same number.
-        if self.need > 1 and not (self.independent and len(self.kinds) == 1):
+        if self.need > 1 and not self.is_uniform:
             tries += [partial(self.in_turn, self.assign_tightest, backwards) for backwards in (False, True)]
             if self.need <= MAX_BACKTRACKED_MEMBERS:
                 # Domains share the budget, but none goes without.
@@ -157,6 +163,13 @@ class Search:
                     trial.keep()
                     return found
         return None
+
+    def _is_short_of_places(self) -> bool:
+        """Counting spares a large gang from being placed almost whole, and taken back."""
+        pod = self.kinds[0][0]
+        if not self.is_uniform:
+            return False
+        return bool(self.slots(pod, self.evaluator.feasible(pod, self.plan(pod))).sum() < self.need)
 
     def _making_way(self, pod: Pod, assign: Assign, done: list[Assignment]) -> Assignment | None:
         """Has earlier members choose other devices, if the pod can then be placed. Updates `done`."""

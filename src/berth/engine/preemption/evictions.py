@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import starmap
 
 from berth.engine.actions import Cause, Evict
 from berth.engine.preemption.cost import Damage
@@ -59,6 +60,9 @@ class Evictions:
     def take(self, victims: Sequence[Pod]) -> None:
         damage, lots = self.damage(), self._lots
         self._cluster.on_undo(partial(self._set, lots, self._spent))
+        if not (self._cluster.budgets.by_key or any(pod.shape.gang for pod in victims)):
+            self._lots = lots + [_Lot(self._remove([pod]), False) for pod in victims]
+            return
         everyone, leaders = damage.completed(victims), set(filter(damage.leads, victims))
         drawn = Counter(budget.key for pod in everyone for budget in self._cluster.budgets.spent_by(pod))
         self.epoch += bool(drawn) or any(map(damage.gang_of, victims))
@@ -73,10 +77,18 @@ class Evictions:
         singles = [pod for pod in victims if pod.uid in self._cluster.placed]
         self._set(lots + [_Lot(self._remove([pod]), pod in leaders) for pod in singles], self._spent + drawn)
 
-    def spare(self, still_fits: Callable[[list[Pod]], bool]) -> None:
-        """Brings back each lot, the dearest first, for which `still_fits` holds with it back."""
+    def spare(
+        self,
+        still_fits: Callable[[list[Pod]], bool],
+        may_return: Callable[[Pod, str], bool] = lambda pod, node: True,
+    ) -> None:
+        """Brings back each lot, the dearest first, for which `still_fits` holds with it back.
+
+        `may_return` is a quick test of one victim and its node, which rules most out without a trial.
+        """
         cluster, spared = self._cluster, set()
-        for lot in sorted(self._lots, key=self._expendability):
+        hopeful = [lot for lot in self._lots if all(starmap(may_return, lot.nodes.items()))]
+        for lot in sorted(hopeful, key=self._expendability):
             with cluster.trial() as trial:
                 for pod, node in lot.nodes.items():
                     cluster.place(pod, node)

@@ -3,13 +3,14 @@
 import math
 from bisect import insort
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from berth.engine.placement.diagnosis import Diagnosis
 from berth.engine.placement.holds import uses_claims
+from berth.engine.placement.planner import Plan
 from berth.engine.placement.search import MAX_PLACEMENTS, Search
 from berth.engine.preemption.candidates import SMALLEST_BATCH, Candidates, Query
 from berth.engine.preemption.cover import Cover
@@ -18,6 +19,7 @@ from berth.engine.preemption.evictions import Evictions
 from berth.engine.preemption.policy import VictimPolicy
 from berth.framework.plugin import PluginError
 from berth.model.pod import Pod
+from berth.model.resources import Amounts
 from berth.state.assignments import Assignment
 from berth.state.columns import Ints
 from berth.state.nodes import NodeInfo
@@ -26,6 +28,17 @@ from berth.state.nodes import NodeInfo
 _MAX_DRY_RUNS = 4096
 #: How many nodes are compared whose cheapest victims the policy refuses.
 _MAX_SUBSTITUTES = 8
+
+
+@dataclass(slots=True)
+class _Shortage:
+    """What is known since one kind of independent member found no free node."""
+
+    #: Where evictions might help, in the order in which to look.
+    rows: Ints
+    candidates: Candidates
+    #: In the log of changed rows, when no node was free last.
+    mark: int = 0
 
 
 class PlanBuilder:
@@ -42,21 +55,32 @@ class PlanBuilder:
         self._policy = policy
         self._floor = floor
         self._cover = Cover()
-        self._candidates: dict[Hashable, Candidates] = {}
+        self._independent = set(search.unit.pods if search.independent else ())
+        self._shortages: dict[Hashable, _Shortage] = {}
+        self._taken_rows: list[int] = []
+
+    @property
+    def may_move(self) -> bool:
+        """Whether the plan is small enough to look for another layout for each victim."""
+        return 1 < self._search.need * len(self.evictions) <= MAX_PLACEMENTS
 
     def assign(self, pod: Pod) -> Assignment | None:
         """On a node that is free, or else on the cheapest."""
-        search, cluster = self._search, self._cluster
-        found = search.assign_best(pod) if search.need == 1 else search.assign_tightest(pod)
+        search, plan, found = self._search, self._search.plan(pod), None
+        kind = plan.local_rules, pod.shape.priority
+        shortages = self._shortages if pod in self._independent else {}
+        shortage = shortages.get(kind)
+        if shortage is None or self._may_have_room(plan.takes, shortage.mark):
+            found = search.assign_best(pod) if search.need == 1 else search.assign_tightest(pod)
         if found is None:
-            rows = Diagnosis().examine(search.plan(pod).named_filters, cluster, pod)
-            rows = self._policy.narrow(rows)
-            query = self.query(pod, rows[cluster.nodes.lowest_priority[rows].argsort(kind="stable")])
-            kind = query.plan.local_rules, pod.shape.priority
-            if not (search.independent and kind in self._candidates):
-                self._candidates[kind] = Candidates(cluster)
-            found = self.assign_among(query, self._candidates[kind].ranked(query))
-        self.remaining -= found is not None
+            if shortage is None:
+                shortage = shortages[kind] = _Shortage(self._resolvable(pod, plan), Candidates(self._cluster))
+            shortage.mark = self._cluster.nodes.mark
+            query = self.query(pod, self._policy.narrow(shortage.rows))
+            found = self.assign_among(query, shortage.candidates.ranked(query))
+        if found:
+            self.remaining -= 1
+            self._taken_rows.append(found.host.row)
         return found
 
     def assign_at(self, rows: Mapping[Pod, int], pod: Pod) -> Assignment | None:
@@ -76,7 +100,7 @@ class PlanBuilder:
             wanted = min(len(rows), _MAX_DRY_RUNS // (1 if search.independent else search.need))
         query = Query(pod, plan, self.evictions.damage(), rows, max(wanted, SMALLEST_BATCH), Diagnosis())
         query.floor, query.epoch = self._floor, self.evictions.epoch
-        query.remaining = 1 if pod.shape.anti_affinity or pod.shape.ports else self.remaining
+        query.remaining = 1 if _keeps_apart(pod) else self.remaining
         return query
 
     def assign_among(self, query: Query, ranked: Iterable[Candidate]) -> Assignment | None:
@@ -105,8 +129,15 @@ class PlanBuilder:
 
     def spare(self, assignments: Sequence[Assignment]) -> None:
         """Brings back the victims that are in nobody's way after all."""
-        still_fits = self._still_fits(assignments)
-        self.evictions.spare(lambda returned: self._is_solvent() and still_fits(returned))
+        still_fits, search = self._still_fits(assignments), self._search
+        takes = {each.host.name: search.takes(each.pod) for each in assignments}
+
+        def may_return(pod: Pod, node: str) -> bool:
+            host = self._cluster.nodes.by_name.get(node)
+            asked = pod.shape.requests.amount
+            return not host or all(asked(name) <= host.free(name) for name, _ in takes.get(node, ()))
+
+        self.evictions.spare(lambda returned: self._is_solvent() and still_fits(returned), may_return)
 
     def spare_by_moving(self, assignments: list[Assignment]) -> None:
         """A gang that is lost whole, or a large victim, may leave room that makes earlier victims needless.
@@ -127,8 +158,25 @@ class PlanBuilder:
             assignments[:] = others if fits else assignments
             return fits
 
-        if 1 < search.need * len(self.evictions) <= MAX_PLACEMENTS:
+        if self.may_move:
             self.evictions.spare(fits_elsewhere)
+
+    def _may_have_room(self, takes: Amounts, since: int) -> bool:
+        """For a pod that fitted nowhere then, and whose fit on a node depends on that node alone."""
+        table = self._cluster.nodes
+        changed = table.changed_since(since)
+        hosts = (table.hosts[row] for row in changed or ())
+        return changed is None or any(all(host.free(name) >= n for name, n in takes) for host in hosts)
+
+    def _resolvable(self, pod: Pod, plan: Plan) -> Ints:
+        """The rows with the lowest priorities first, and last those that a fellow member probably bars."""
+        rows = Diagnosis().examine(plan.named_filters, self._cluster, pod)
+        rows = rows[self._cluster.nodes.lowest_priority[rows].argsort(kind="stable")]
+        if not (self._taken_rows and _keeps_apart(pod)):
+            return rows
+        is_taken = np.zeros(len(self._cluster.nodes), np.bool_)
+        is_taken[self._taken_rows] = True
+        return rows[is_taken[rows].argsort(kind="stable")]
 
     def _is_solvent(self) -> bool:
         return self._policy.overdraft(self._cluster) is None
@@ -197,3 +245,7 @@ class PlanBuilder:
             return all(map(fits, beside)) and (not far_reaching or all(map(fits, assignments)))
 
         return check
+
+
+def _keeps_apart(pod: Pod) -> bool:
+    return bool(pod.shape.anti_affinity or pod.shape.ports)

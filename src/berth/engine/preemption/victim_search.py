@@ -123,7 +123,7 @@ class VictimSearch:
         which victims there are, so no pod's arrival can bring a plan within reach.
         """
         cluster, search = self._cluster, self._search
-        if (search.independent and len(search.kinds) == 1) or search.need > MAX_BACKTRACKED_MEMBERS:
+        if search.is_uniform or search.need > MAX_BACKTRACKED_MEMBERS:
             return {}
         damage, nodes = Damage(cluster, self._policy), Selection(cluster)
         inside = admitted_by(filter(None, [search.domain]), nodes, cluster.nodes.present)
@@ -161,8 +161,10 @@ class VictimSearch:
             if len(found) < search.need or not builder.settle_overdraft():
                 return None
             # One dry run's victims are as few as they can be already.
-            if not self._shortlist or builder.evictions.harms_gangs:
+            is_spared = not self._shortlist or builder.evictions.harms_gangs
+            if is_spared:
                 builder.spare(found)
+            if is_spared and (builder.may_move or self._policy.rehouses or self._attempt.min_resources()):
                 for each in found:
                     cluster.unassign(each)
                 builder.spare_by_moving(found)

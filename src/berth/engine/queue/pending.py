@@ -25,6 +25,7 @@ from berth.quota.ledger import Ledger
 from berth.quota.order import FairOrder
 from berth.quota.reclaim import Reclaimer
 from berth.quota.shares import Shares
+from berth.state.assignments import Hold
 from berth.state.cluster import Cluster
 
 _FAILURE, _FOLLOWING = "ScheduleAttemptFailure", "AlikePodScheduled"
@@ -49,7 +50,7 @@ class Pending:
         self.reservations = Reservations(cluster, ledger, shares, self.backlog, timing, backfill)
         self.reporter = Reporter(cluster, ledger, self.reservations.quota_outlook)
         #: The nominees whose victims may leave without any event on their own nodes.
-        self.awaiting_victims: dict[QueuedUnit, None] = {}
+        self.awaiting_victims: dict[QueuedUnit, Hold] = {}
         self._cluster = cluster
         self._ledger = ledger
         self._backfill = backfill
@@ -142,7 +143,7 @@ class Pending:
             self.reservations.quota.end(entry)
         alike = self._file(entry, unit, rejection, bool(rooms), bool(nominated) and not unit.gang, now)
         if nominated and (unit.gang or not nominated[0].hold.awaited <= nominated[0].host.pods.keys()):
-            self.awaiting_victims[entry] = None
+            self.awaiting_victims[entry] = nominated[0].hold
         if reason and not (request and reason.condition == UNSCHEDULABLE):
             return self.reporter.tell(members, reason, only_news=entry.is_gang)
         assert request
@@ -219,7 +220,7 @@ class Pending:
     def refile(self, entry: QueuedUnit, now: float) -> EquivalenceClass:
         """For a parked pod whose shape has changed by its labels alone, which seldom helps it."""
         before = self.unschedulable.class_of[entry]
-        hints, awaits_victims = before.hints, entry in self.awaiting_victims
+        hints, hold = before.hints, self.awaiting_victims.get(entry)
         self.stop_waiting(entry, now)
         alike = self.unschedulable.join(
             entry, (entry.pod.shape, before.nominated, None, self.stay_of(entry.unit)), before.nominated
@@ -227,8 +228,8 @@ class Pending:
         if len(alike.entries) == 1:
             alike.rejection = before.rejection
             self.unschedulable.add_hints(alike, hints)
-        if awaits_victims:
-            self.awaiting_victims[entry] = None
+        if hold:
+            self.awaiting_victims[entry] = hold
         return alike
 
     def _note_starving(self, entry: QueuedUnit, unit: Unit, rejection: Rejection, now: float) -> None:

@@ -17,8 +17,10 @@ from berth.engine.queue.unschedulable import EquivalenceClass
 from berth.engine.reasons import NoNodeFits
 from berth.engine.unit import Unit
 from berth.framework.plugin import Reads
+from berth.model.pod import Pod
 from berth.model.resources import Amounts
 from berth.state.assignments import HeldRoom
+from berth.state.columns import Ints
 from berth.state.events import EventType
 
 
@@ -39,8 +41,10 @@ class Probes:
         """For a change on some rows; None stands for any."""
         unit = alike.first.unit
         try:
+            if unit.gang:
+                return self._of_gang(alike, unit, rows)
             with honouring_holds(self._cluster, unit), self._preemptor.freeing_devices(unit):
-                return self._of_gang(alike, unit, rows) if unit.gang else self._of_pod(alike, rows)
+                return self._of_pod(alike, rows)
         except Exception:
             return None
 
@@ -135,26 +139,31 @@ class Probes:
         if unit.has_started:
             # What is free does not show the room that its members would take over, and one may be enough.
             return None
-        if short_of and not rooms:
+        nominated = any(room.is_nomination for room in rooms)
+        if short_of and not nominated:
             from_devices = cluster.devices.class_for.keys() & dict(short_of.amounts)
             return Hints() if short_of.exceeds(cluster) and not from_devices else None
-        nominated = any(room.is_nomination for room in rooms)
         if rows is None or (nominated and self._places_in(rooms, alike) >= unit.need):
             return None
         held = rows & {room.host.row for room in rooms}
         if held and not (nominated and cluster.nodes.present[list(rows)].all()):
             return None
         others = np.array([row for row in sorted(rows - held) if cluster.nodes.present[row]], np.int64)
-        for pod in alike.rejection.samples:
-            plan, diagnosis = self._planner.plan(pod.shape), Diagnosis()
-            filters = [each for each in plan.named_filters if each[1].reads is not Reads.CLUSTER]
-            admitting, resolvable = diagnosis.survey(filters, cluster, pod, others)
-            may_preempt = pod.shape.may_preempt and plan.profile.preemption and not nominated
-            if len(admitting):
-                return None
-            if may_preempt and self._preemptor.could_help(unit, pod, filters, resolvable, diagnosis):
-                return None
-        return Hints()
+        if not len(others):
+            return Hints()
+        with honouring_holds(cluster, unit), self._preemptor.freeing_devices(unit):
+            helped = (self._could_use(unit, pod, others, nominated) for pod in alike.rejection.samples)
+            return None if any(helped) else Hints()
+
+    def _could_use(self, unit: Unit, member: Pod, rows: Ints, nominated: bool) -> bool:
+        plan, diagnosis = self._planner.plan(member.shape), Diagnosis()
+        filters = [each for each in plan.named_filters if each[1].reads is not Reads.CLUSTER]
+        admitting, resolvable = diagnosis.survey(filters, self._cluster, member, rows)
+        may_preempt = member.shape.may_preempt and plan.profile.preemption and not nominated
+        return bool(
+            len(admitting)
+            or (may_preempt and self._preemptor.could_help(unit, member, filters, resolvable, diagnosis))
+        )
 
     def _places_in(self, rooms: list[HeldRoom], alike: EquivalenceClass) -> int:
         """No more members than this fit where their room is held. It spares a gang a try for each victim."""

@@ -128,7 +128,9 @@ class Wakeups:
             # Room may also be held for a moved pod's replacement, which does not exist yet.
             for uid in [each for each in cluster.nodes.hosts[row].held if each in self._pending.pods]:
                 self.reconsider_nominee(self._pending.pods[uid], now, cause)
-        for entry in list(self._pending.awaiting_victims) if events.rows else ():
+        for entry, hold in list(self._pending.awaiting_victims.items()) if events.rows else ():
+            if EventType.NODE_REMOVED not in events.rows and cluster.any_leaving(hold.awaited):
+                continue
             # If it still waits once its victims have gone, it must choose again or let go.
             if entry.sub_queue is SubQueue.UNSCHEDULABLE and not awaits_victims(cluster, entry.unit):
                 self._pending.retry(entry, now, "VictimsLeft")

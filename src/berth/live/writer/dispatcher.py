@@ -1,6 +1,7 @@
 """Sends writes with bounded concurrency, the most urgent first, and starves none."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -14,6 +15,9 @@ _CONCURRENCY = 32
 _LESSER_CONCURRENCY = 12
 # One write in this many goes to a lesser lane while urgent ones wait; every other one, once it is far behind.
 _TURN, _FAR_BEHIND = 32, 10_000
+# For so many seconds after an urgent write, a large unit and the lesser lanes share so many connections.
+# More would only lengthen the API server's own queue, in which the next pod would wait.
+_YIELD_SECONDS, _YIELDING_CONCURRENCY = 1, 4
 # How often a write that the server answers with an error of its own is tried.
 _MAX_SERVER_ERRORS = 3
 
@@ -25,13 +29,17 @@ def must_repeat(error: ApiError, failures: int) -> bool:
 
 class Lane(IntEnum):
     URGENT = 0
-    STATUS = 1
-    EVENTS = 2
+    #: As urgent, but for a unit with so many writes that other pods must not wait behind them.
+    LARGE_UNIT = 1
+    STATUS = 2
+    EVENTS = 3
     #: Bindings that an extender makes. They have workers of their own, since it may be slow.
-    EXTENDER = 3
+    EXTENDER = 4
 
 
-_API_LANES = (Lane.URGENT, Lane.STATUS, Lane.EVENTS)
+_API_LANES = (Lane.URGENT, Lane.LARGE_UNIT, Lane.STATUS, Lane.EVENTS)
+#: Their writes place or evict pods.
+_DECISIVE = (Lane.URGENT, Lane.LARGE_UNIT, Lane.EXTENDER)
 
 
 @dataclass(slots=True)
@@ -69,6 +77,8 @@ class Dispatcher:
         self.outstanding = [0 for _ in Lane]
         self._waiting = [_Backlog() for _ in Lane]
         self._abandoned = False
+        self._yield_until = 0.0
+        self._is_holding_back = False
         self._running = [0 for _ in Lane]
         self._passed_over = [0 for _ in Lane]
         self._workers: set[asyncio.Task[None]] = set()
@@ -83,9 +93,17 @@ class Dispatcher:
     def submit(self, lane: Lane, send: Callable[[int], Awaitable[None]], flow: str = "") -> None:
         self.outstanding[lane] += 1
         self.idle.clear()
-        if lane in (Lane.URGENT, Lane.EXTENDER):
+        if lane in _DECISIVE:
             self.settled.clear()
+        if lane is Lane.URGENT:
+            self._yield_until = time.monotonic() + _YIELD_SECONDS
         self._enqueue(_Job(lane, send, flow))
+
+    def hold_back(self, is_deciding: bool) -> None:
+        """While pods wait to be decided, the lesser lanes leave the processors to them, and only trickle."""
+        resumes, self._is_holding_back = self._is_holding_back and not is_deciding, is_deciding
+        for _ in range(min(self._lesser_backlog, _LESSER_CONCURRENCY) if resumes else 0):
+            self._add_worker(self._workers, self._next)
 
     def abandon(self) -> None:
         self._abandoned = True
@@ -94,11 +112,12 @@ class Dispatcher:
 
     def _enqueue(self, job: _Job) -> None:
         self._waiting[job.lane].push(job)
-        workers, next_job = (
-            (self._extender_workers, self._next_for_extender)
-            if job.lane is Lane.EXTENDER
-            else (self._workers, self._next)
-        )
+        if job.lane is Lane.EXTENDER:
+            self._add_worker(self._extender_workers, self._next_for_extender)
+        elif len(self._workers) < _CONCURRENCY and job.lane in self._open_lanes():
+            self._add_worker(self._workers, self._next)
+
+    def _add_worker(self, workers: set[asyncio.Task[None]], next_job: Callable[[], _Job | None]) -> None:
         if len(workers) < _CONCURRENCY and not self._abandoned:
             workers.add(asyncio.create_task(self._work(workers, next_job)))
 
@@ -106,21 +125,30 @@ class Dispatcher:
         return self._waiting[Lane.EXTENDER].pop() if self._waiting[Lane.EXTENDER].size else None
 
     def _next(self) -> _Job | None:
-        lesser_allowed = self._running[Lane.STATUS] + self._running[Lane.EVENTS] < _LESSER_CONCURRENCY
-        ready = [
-            lane
-            for lane in _API_LANES
-            if self._waiting[lane].size and (lesser_allowed or lane is Lane.URGENT)
-        ]
-        if not ready:
+        if not (ready := [lane for lane in self._open_lanes() if self._waiting[lane].size]):
             return None
         chosen = ready[0]
         for lane in ready[1:]:
             self._passed_over[lane] += 1
-            if self._passed_over[lane] >= (2 if self._waiting[lane].size > _FAR_BEHIND else _TURN):
+            is_pressing = lane is Lane.LARGE_UNIT or self._waiting[lane].size > _FAR_BEHIND
+            if self._passed_over[lane] >= (2 if is_pressing else _TURN):
                 chosen = lane
         self._passed_over[chosen] = 0
         return self._waiting[chosen].pop()
+
+    def _open_lanes(self) -> tuple[Lane, ...]:
+        lesser = self._running[Lane.STATUS] + self._running[Lane.EVENTS]
+        # With a backlog of urgent writes, there is no short wait left to protect.
+        yields = self.outstanding[Lane.LARGE_UNIT] and self.outstanding[Lane.URGENT] < _CONCURRENCY
+        is_full = lesser + self._running[Lane.LARGE_UNIT] >= _YIELDING_CONCURRENCY
+        if yields and is_full and time.monotonic() < self._yield_until:
+            return (Lane.URGENT,)
+        trickles = self._is_holding_back and self._lesser_backlog < _FAR_BEHIND
+        return _API_LANES if lesser < (1 if trickles else _LESSER_CONCURRENCY) else _API_LANES[:2]
+
+    @property
+    def _lesser_backlog(self) -> int:
+        return self._waiting[Lane.STATUS].size + self._waiting[Lane.EVENTS].size
 
     async def _work(self, workers: set[asyncio.Task[None]], next_job: Callable[[], _Job | None]) -> None:
         try:
@@ -142,10 +170,10 @@ class Dispatcher:
         except Exception as fault:
             logs.error("A write was dropped after an internal error", fault)
         self.outstanding[job.lane] -= 1
-        if job.lane is Lane.URGENT:
+        if job.lane in _DECISIVE:
             self._on_progress()
-        if not (self.outstanding[Lane.URGENT] or self.outstanding[Lane.EXTENDER]):
-            self.settled.set()
+            if not any(map(self.outstanding.__getitem__, _DECISIVE)):
+                self.settled.set()
         if not any(self.outstanding):
             self._trouble.ended()
             self.idle.set()

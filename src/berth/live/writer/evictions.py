@@ -46,13 +46,13 @@ class Evictor:
         self._deliver = deliver
         self._refusals = logs.Recurring("Cannot move a pod")
 
-    def evict(self, action: Evict) -> None:
+    def evict(self, action: Evict, lane: Lane) -> None:
         eviction = _Eviction(action, self._reporter.begin(action))
         if action.cause is Cause.MOVE:
-            self._dispatcher.submit(Lane.URGENT, partial(self._move_in_turn, eviction))
+            self._dispatcher.submit(lane, partial(self._move_in_turn, eviction))
             return
         for victim in action.victims:
-            self._dispatcher.submit(Lane.URGENT, partial(self._preempt, eviction, victim))
+            self._dispatcher.submit(lane, partial(self._preempt, eviction, victim))
 
     async def _preempt(self, eviction: _Eviction, victim: Pod, failures: int) -> None:
         action = eviction.action

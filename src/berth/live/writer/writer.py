@@ -1,7 +1,7 @@
 """Carries out the core's actions through the API, and tells the core how they ended."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import msgspec
@@ -38,6 +38,8 @@ from berth.model.pod import Pod
 
 # Deciding further ahead than this would only make the decisions older by the time they are written.
 _MAX_OUTSTANDING, _BATCH = 256, 64
+# A unit with more than a batch of writes is large. So many of those count as one, or it would halt all.
+_LARGE_UNIT_DISCOUNT = 16
 
 
 class Writer:
@@ -68,28 +70,40 @@ class Writer:
     @property
     def has_room(self) -> bool:
         """Once full it stays so for a batch's worth, since decisions cost less many at a time."""
-        self._full = self.dispatcher.outstanding[Lane.URGENT] >= _MAX_OUTSTANDING - _BATCH * self._full
+        outstanding = self.dispatcher.outstanding
+        ahead = outstanding[Lane.URGENT] + outstanding[Lane.LARGE_UNIT] // _LARGE_UNIT_DISCOUNT
+        self._full = ahead >= _MAX_OUTSTANDING - _BATCH * self._full
         return not self._full
 
-    def perform(self, action: Action) -> None:
+    def perform(self, actions: Sequence[Action]) -> None:
+        """Those of one decision, or of one change."""
+        lane = Lane.LARGE_UNIT if sum(map(_decisive_writes, actions)) > _BATCH else Lane.URGENT
+        for action in actions:
+            self._perform(action, lane)
+
+    def forget(self, uid: str) -> None:
+        """The pod is no longer waiting, so nothing more should say that it is."""
+        self._statuses.cancel(uid)
+        self._events.forget(uid)
+
+    def _perform(self, action: Action, lane: Lane) -> None:
         match action:
             case Bind(pod):
                 self.forget(pod.uid)
-                lane = Lane.EXTENDER if self._extenders.binder_for(pod) else Lane.URGENT
+                lane = Lane.EXTENDER if self._extenders.binder_for(pod) else lane
                 self.dispatcher.submit(lane, partial(self._bind, action))
             case Consult():
                 self._extenders.consult(action, self._deliver)
             case Prepare():
-                self.dispatcher.submit(
-                    Lane.URGENT, partial(self._prepare, Preparation(self._client, action)), "prepare"
-                )
+                preparation = Preparation(self._client, action)
+                self.dispatcher.submit(lane, partial(self._prepare, preparation), "prepare")
             case Report(pod):
                 logs.info(2, "Unable to schedule pod", pod=pod.key, reason=action.reason, err=action.message)
                 self._events.record(FAILED_SCHEDULING, pod, action.message)
                 if action.changed:
                     self._statuses.report(action)
             case Evict():
-                self._evictor.evict(action)
+                self._evictor.evict(action, lane)
             case Nominate(pod, node):
                 self._statuses.nominate(pod, node)
             case ClearNomination(pod):
@@ -101,11 +115,6 @@ class Writer:
                 self._statuses.fail(action)
             case SkipDeleting(pod):
                 self._events.record(FAILED_SCHEDULING, pod, f"skip schedule deleting pod: {pod.key}")
-
-    def forget(self, uid: str) -> None:
-        """The pod is no longer waiting, so nothing more should say that it is."""
-        self._statuses.cancel(uid)
-        self._events.forget(uid)
 
     async def _bind(self, action: Bind, failures: int) -> None:
         pod, began = action.pod, time.perf_counter()
@@ -169,3 +178,7 @@ class Writer:
             self._watchers[kind].once_past(version, partial(self._deliver_once_seen, others, outcome))
         else:
             self._deliver(outcome)
+
+
+def _decisive_writes(action: Action) -> int:
+    return len(action.victims) if isinstance(action, Evict) else isinstance(action, Bind | Prepare)
