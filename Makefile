@@ -13,6 +13,8 @@ demo: .venv/installed
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.live $(WORKLOADS) --rounds $(or $(ROUNDS),1) $(if $(BASELINE),--baseline $(BASELINE)) --json bench.json
 	$(BIN)/python -m benchmarks.core bench.json
+	$(if $(WORKLOADS),,$(BIN)/python -m benchmarks.contention)
+	$(if $(WORKLOADS),,$(BIN)/python -m benchmarks.queues)
 	$(if $(WORKLOADS),,$(BIN)/python -m benchmarks.gpus)
 	$(if $(WORKLOADS),,$(BIN)/python -m benchmarks.dashboard)
 

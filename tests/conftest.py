@@ -3,6 +3,7 @@ import pytest
 from tests.support.simulate import Simulator
 
 pytest.register_assert_rewrite(
+    "tests.support.comparing",
     "tests.support.core",
     "tests.support.invariants",
     "tests.support.mixed_history",

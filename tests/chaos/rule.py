@@ -55,9 +55,8 @@ class Picture:
         self.claims = api.claims()
         self.volumes = api.call("GET", "/api/v1/persistentvolumes")["items"]
         self.groups = api.call("GET", "/apis/scheduling.x-k8s.io/v1alpha1/podgroups")["items"]
-        volcano = f"/apis/{VOLCANO}/podgroups"
-        self.volcano_groups = [] if api.refusal("GET", volcano) else api.call("GET", volcano)["items"]
-        stored = {} if api.refusal("GET", address(HISTORY)) else api.get(HISTORY)["data"]
+        self.volcano_groups = (api.find(f"/apis/{VOLCANO}/podgroups") or {"items": []})["items"]
+        stored = (api.find(address(HISTORY)) or {}).get("data")
         entries = json.loads(stored["history.json"])["entries"] if stored else ()
         #: Core-seconds by queue; None while no history is stored.
         self.past_use = (

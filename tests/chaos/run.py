@@ -112,6 +112,7 @@ class Chaos:
             assert used >= self._past_use.get(queue, 0), f"the history of {queue} has lost some of its past"
         self._past_use = picture.past_use or {}
         self._play_driver(picture)
+        self._play_garbage_collector(picture)
         self._play_volcanos_controller(picture)
         return picture
 
@@ -170,15 +171,16 @@ class Chaos:
         else:
             self._jobs.append(next(self._coming))
             self.api.create(*self._jobs[-1])
-        # There is no garbage collector, so this stands in for it.
-        owners = (
-            {pod["metadata"]["uid"] for pod in self.api.pods().values()}
-            if (claims := self.api.claims())
-            else ()
-        )
-        for claim in claims.values():
-            if claim["metadata"]["ownerReferences"][0]["uid"] not in owners:
-                self.api.delete(claim)
+
+    def _play_garbage_collector(self, picture):
+        owners = {pod["metadata"]["uid"] for pod in picture.pods}
+        for claim in picture.claims.values():
+            owner = claim["metadata"]["ownerReferences"][0]
+            if owner["uid"] not in owners and "deletionTimestamp" not in claim["metadata"]:
+                # The pod may be newer than the picture.
+                pod = self.api.find(address(o.pod(owner["name"])))
+                if not pod or pod["metadata"]["uid"] != owner["uid"]:
+                    self.api.delete(claim)
 
     def _keep_two_replicas(self):
         for replica in [each for each in self._replicas if each.process.poll() is not None]:

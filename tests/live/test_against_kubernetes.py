@@ -1,7 +1,6 @@
 """Berth's core, held against the real kube-scheduler and the real API server's defaults."""
 
 import json
-import re
 
 import msgspec
 import pytest
@@ -12,9 +11,10 @@ from berth.model.shape import shape_of
 from berth.simulate.admission import Admission
 from berth.simulate.manifests import Manifests
 from tests.support import objects as o
-from tests.support.core import Core, decode, relative
+from tests.support.comparing import compare
+from tests.support.core import Core, decode
 from tests.support.generate import Generator, profile_for
-from tests.support.live import collection, eventually
+from tests.support.live import collection
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -30,23 +30,9 @@ def test_every_score_and_message_equals_kube_schedulers(api, seed):
     refused = 0
     with theirs.log.open() as log:
         for index in range(70):
-            (pod,) = api.create(dice.pod(name := f"p{index}"))
-            condition = eventually(
-                lambda pod=pod: api.condition(pod["metadata"]["name"], namespace=pod["metadata"]["namespace"])
-            )
-            if condition["status"] == "True":
-                bound = api.get(pod)
-                logged = re.findall(rf'final score for pod" .*/{name}" node="(\w+)" score=(\d+)', log.read())
-                # A sole feasible node is not scored.
-                scores = {node: int(score) for node, score in logged} or {bound["spec"]["nodeName"]: 0}
-                assert relative(core.scores(pod)) == relative(scores), pod
-                core.add(bound)
-            else:
-                api.delete(pod)
-                core.add(pod)
-                core.run()
-                assert core.messages[name] == condition["message"], pod
-                core.delete("Pod", name)
+            (pod,) = api.create(dice.pod(f"p{index}"))
+            if messages := compare(api, core, log, pod):
+                assert messages[0] == messages[1], pod
                 refused += 1
     assert 0 < refused < 60
 

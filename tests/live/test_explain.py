@@ -6,17 +6,9 @@ import pytest
 from berth.cli.main import main
 from berth.sandbox.plane import ControlPlane
 from tests.support import objects as o
+from tests.support.applying_fixes import completed, new_nodes, patched, with_limit
 from tests.support.live import Api, address, eventually, granted, shipped
-from tests.support.stuck import (
-    QUEUES,
-    STUCK,
-    STUCK_LIVE,
-    completed,
-    new_nodes,
-    patched,
-    queue_map,
-    with_limit,
-)
+from tests.support.stuck import QUEUES, STUCK, STUCK_LIVE, queue_map
 
 READ = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list"]}]
 EDITIONS = itertools.count()

@@ -9,7 +9,7 @@ from berth.live.client.kubeconfig import find_target
 from berth.live.client.requests import Client, RateLimit
 from berth.model.kinds import PODS
 from tests.support import objects as o
-from tests.support.live import SCHEDULER_USER, eventually
+from tests.support.live import SCHEDULER_USER, eventually, shipped
 
 
 @pytest.fixture
@@ -141,3 +141,18 @@ def test_a_watch_that_hangs_in_silence_is_given_up_for_a_list(api, proxy, monkey
         return seen
 
     assert [type(each) for each in asyncio.run(follow())] == [Listed, Listed]
+
+
+def test_a_pod_is_bound_while_a_large_gangs_evictions_hang(api, proxy, start):
+    size = 300
+    nodes = [o.node(f"n{index}", "100", labels={"pool": "gang"}) for index in range(size // 100)]
+    victims = [o.pod(f"low{index}", nodeName=f"n{index // 100}") for index in range(size)]
+    gang = o.gang("g", len(nodes), "100", priorityClassName="high", nodeSelector={"pool": "gang"})
+    api.create(*shipped("podgroup-crd.yaml"), *shipped("gang-rights.yaml"), o.priority_class("high", 9))
+    api.create_many([*nodes, o.node("other"), *victims, *gang])
+    proxy.meddle = lambda method, path: 600.0 if "/pods/low" in path else None
+    start()
+    eventually(lambda: any("/pods/low" in path for _, path in proxy.requests))
+    api.create(o.pod("ordinary"))
+    eventually(lambda: api.condition("ordinary").get("status") == "True")
+    assert len(api.bound()) == size + 1

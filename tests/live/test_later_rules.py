@@ -4,15 +4,15 @@
 """
 
 import json
-import re
 from random import Random
 
 from berth.live.client.discovery import minor_in
 from berth.model.features import Features
 from tests.support import claims as c
 from tests.support import objects as o
-from tests.support.core import Core, relative
-from tests.support.live import address, eventually
+from tests.support.comparing import compare
+from tests.support.core import Core
+from tests.support.live import address
 
 RESTART_ALL = "RestartAllContainersOnContainerExits"
 LATER_GATES = (
@@ -87,18 +87,6 @@ def test_every_score_and_refusal_equals_kube_schedulers(api, own_api):
     with theirs.log.open() as log:
         for name in (f"p{index}" for index in range(60)):
             (made,) = api.create(pod(dice, name, later))
-            condition = eventually(lambda name=name: api.condition(name))
-            if condition["status"] == "True":
-                bound = api.get(made)
-                logged = re.findall(rf'final score for pod" .*/{name}" node="(\w+)" score=(\d+)', log.read())
-                # A sole feasible node is not scored.
-                scores = {node: int(score) for node, score in logged} or {bound["spec"]["nodeName"]: 0}
-                assert relative(core.scores(made)) == relative(scores), made
-                core.add(bound)
-            else:
-                api.delete(made)
-                core.add(made)
-                core.run()
-                assert core.messages[name].split(". ")[0] == condition["message"].split(". ")[0], made
-                core.delete("Pod", name)
+            if messages := compare(api, core, log, made):
+                assert messages[0].split(". ")[0] == messages[1].split(". ")[0], made
     assert 0 < len(core.messages) < 40

@@ -125,6 +125,11 @@ class Api:
             return str(error)
         return ""
 
+    def find(self, path):
+        """What a GET gives, or None if it is refused."""
+        with contextlib.suppress(RefusedError):
+            return self.call("GET", path)
+
     def restart(self, while_down=lambda: None):
         self.plane.stop()
         while_down()
@@ -161,7 +166,7 @@ class Api:
 
     def claims(self, namespace="default"):
         path = f"/apis/resource.k8s.io/v1/namespaces/{namespace}/resourceclaims"
-        items = [] if self.refusal("GET", path) else self.call("GET", path)["items"]
+        items = (self.find(path) or {"items": []})["items"]
         return {
             each["metadata"]["name"]: each | {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim"}
             for each in items

@@ -44,6 +44,13 @@ class Ineligible(Enum):
     VICTIMS_LEAVING = "not eligible due to a terminating pod on the nominated node."
 
 
+class CutShort(Enum):
+    """A search that stopped at its bound, before it had tried everything."""
+
+    LAYOUT = "The search for a layout stopped at its limit."
+    MOVES = "The search for pods to move stopped at its limit."
+
+
 @dataclass(frozen=True)
 class Outlook:
     """When a unit is expected to start."""
@@ -72,6 +79,7 @@ class WaitReason(ABC):
     reclaim: Reclaim | None = None
     #: Only with backfill.
     outlook: Outlook | None = None
+    cut_short: CutShort | None = None
 
     @property
     @abstractmethod
@@ -87,7 +95,7 @@ class WaitReason(ABC):
     def message(self) -> str:
         reclaim = self.reclaim if self.condition in (UNSCHEDULABLE, WAITING_FOR_QUOTA) else None
         remarks = [each.sentence for each in (reclaim, self.outlook) if each and each.sentence]
-        return " ".join([self._text(), *remarks])
+        return " ".join([self._text(), *([self.cut_short.value] if self.cut_short else []), *remarks])
 
     @abstractmethod
     def _text(self) -> str: ...

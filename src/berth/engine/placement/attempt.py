@@ -63,6 +63,7 @@ class Attempt:
             self.wishes[room.pod.uid] = room.host.row
         #: Once a lone pod has been rejected, the rows where evictions might help it.
         self.resolvable: Ints | None = None
+        self.moves_gave_up = False
         self._lone_plan: Plan | None = None
 
     def place(

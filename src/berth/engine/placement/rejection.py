@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from berth.engine.placement.attempt import Attempt
 from berth.engine.placement.diagnosis import Diagnosis
@@ -11,7 +11,7 @@ from berth.engine.placement.holds import reserved_for
 from berth.engine.placement.kept_room import kept_for
 from berth.engine.placement.min_request import MinRequest
 from berth.engine.placement.planner import Plan
-from berth.engine.reasons import GangDoesNotFit, NoNodeFits
+from berth.engine.reasons import CutShort, GangDoesNotFit, NoNodeFits
 from berth.framework.plugin import Reads
 from berth.model.pod import Pod
 from berth.quota.reclaim import Reclaim
@@ -115,6 +115,8 @@ def _reject_gang(attempt: Attempt) -> Rejection:
     else:
         count = unit.need if len(search.kinds) == 1 and not eager else 1
         rejection.min_requests = [_room_for(attempt, kind[0], count) for kind in search.kinds]
+        if fitting and search.was_cut_short:
+            rejection.reason = replace(reason, cut_short=CutShort.LAYOUT)
     settled = standing and (unit.spec.required_topology or unit.spec.preferred_topology)
     alike = search.independent and not (attempt.wishes or settled)
     kind = search.likeness, unit.missing, unit.spec, standing, attempt.may_preempt, attempt.priority, eager

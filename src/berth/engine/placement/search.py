@@ -77,6 +77,15 @@ class Search:
         """For independent members of one kind, every order places the same number."""
         return self.independent and len(self.kinds) == 1
 
+    @property
+    def was_cut_short(self) -> bool:
+        """After `find` has failed: whether it left layouts untried, for members whose order could matter."""
+        if self.is_uniform or (self.need <= MAX_BACKTRACKED_MEMBERS and self._budget > 0):
+            return False
+        plans = {kind[0].shape: self.evaluator.planner.plan(kind[0].shape) for kind in self.kinds}
+        sizes = {(plan.takes, plan.node_filters, len(shape.claims.devices)) for shape, plan in plans.items()}
+        return len(sizes) > 1 or any(shape.affinity or any(e.hard for e in shape.spread) for shape in plans)
+
     def plan(self, pod: Pod) -> Plan:
         plan = self.evaluator.planner.for_pod(pod)
         for rule in self._subgroups.rules(pod, self.domain) if self._subgroups else ():

@@ -57,6 +57,10 @@ class Movable(VictimPolicy):
         self._surplus: dict[str, Counter[str]] = {}
         self._open_rows: dict[Hashable, list[int]] = {}
 
+    @property
+    def gave_up(self) -> bool:
+        return self.vain_sets >= _MAX_VAIN_SETS
+
     def cause(self, victims: Sequence[Pod]) -> Cause:
         return Cause.MOVE
 
@@ -75,7 +79,7 @@ class Movable(VictimPolicy):
         cluster, shape = self._cluster, pod.shape
         if not (pod.movable if self._annotated_only else shape.controller):
             return False
-        if self.vain_sets >= _MAX_VAIN_SETS:
+        if self.gave_up:
             return False
         if shape.is_essential or pod.placeholder or cluster.any_leaving([pod.uid]):
             return False

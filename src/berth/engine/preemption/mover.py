@@ -48,6 +48,7 @@ class Mover:
             policy = self._policy(attempt, annotated_only=True)
             if plan := _search(attempt, policy):
                 return plan
+            attempt.moves_gave_up = policy.gave_up
             work = len(cluster.movable_rows.rows) + _TRIAL_WORK * (1 + policy.vain_sets)
         self._work_paid_at = max(self._work_paid_at, now) + work / NODES_A_SECOND
         return None

@@ -29,7 +29,7 @@ from berth.engine.preemption.policy import ByQuota, InTime, Overrunning, Soonest
 from berth.engine.preemption.protection import Protection
 from berth.engine.preemption.replacements import Replacements
 from berth.engine.preemption.victim_search import PreemptionPlan, Shortlist, VictimSearch
-from berth.engine.reasons import GangDoesNotFit, Ineligible, NodeCounts, NoNodeFits
+from berth.engine.reasons import CutShort, GangDoesNotFit, Ineligible, NodeCounts, NoNodeFits
 from berth.engine.unit import Unit
 from berth.framework.policy import Policy
 from berth.model.pod import Pod
@@ -72,6 +72,8 @@ class Preemptor:
         may_move = self.mover.ready_at < math.inf and rejection.reason and not rejection.remedy
         if may_move and (plan := self.move(attempt)):
             return plan
+        if rejection.reason and attempt.moves_gave_up:
+            rejection.reason = replace(rejection.reason, cut_short=CutShort.MOVES)
         return self.preempt(attempt, rejection, request, choose, now)
 
     def move(self, attempt: Attempt) -> PreemptionPlan | None:

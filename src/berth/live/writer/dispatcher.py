@@ -11,8 +11,8 @@ from berth.live import logs
 from berth.live.client.requests import ApiError
 
 _CONCURRENCY = 32
-# However slow the lesser writes are, they leave room for bindings.
-_LESSER_CONCURRENCY = 12
+# However slow they are, the lesser lanes leave room for bindings, and with a large unit for urgent ones.
+_LESSER_CONCURRENCY, _OTHER_CONCURRENCY = 12, 28
 # One write in this many goes to a lesser lane while urgent ones wait; every other one, once it is far behind.
 _TURN, _FAR_BEHIND = 32, 10_000
 # For so many seconds after an urgent write, a large unit and the lesser lanes share so many connections.
@@ -140,8 +140,10 @@ class Dispatcher:
         lesser = self._running[Lane.STATUS] + self._running[Lane.EVENTS]
         # With a backlog of urgent writes, there is no short wait left to protect.
         yields = self.outstanding[Lane.LARGE_UNIT] and self.outstanding[Lane.URGENT] < _CONCURRENCY
-        is_full = lesser + self._running[Lane.LARGE_UNIT] >= _YIELDING_CONCURRENCY
-        if yields and is_full and time.monotonic() < self._yield_until:
+        most = (
+            _YIELDING_CONCURRENCY if yields and time.monotonic() < self._yield_until else _OTHER_CONCURRENCY
+        )
+        if lesser + self._running[Lane.LARGE_UNIT] >= most:
             return (Lane.URGENT,)
         trickles = self._is_holding_back and self._lesser_backlog < _FAR_BEHIND
         return _API_LANES if lesser < (1 if trickles else _LESSER_CONCURRENCY) else _API_LANES[:2]
