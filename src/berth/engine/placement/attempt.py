@@ -126,7 +126,7 @@ class Attempt:
         """Places as many members as fit, in the domain that takes the most. For use inside `trial`."""
         search, standing, lacking = self.search, len(self.unit.standing), self.lacking()
         search.domain = self._roomiest().rule if self.unit.spec.required_topology else None
-        placed = {each.pod for each in search.in_turn(search.assign_best)}
+        placed = {each.pod for each in search.in_turn(search.filling(search.assign_best))}
         left = [pod for kind in search.kinds for pod in kind if pod not in placed]
         return Rehearsal(search, standing + len(placed), standing + search.need, left, lacking)
 
@@ -233,6 +233,6 @@ class Attempt:
                 break
             search.domain = domain.rule
             with self.cluster.trial():
-                fitting = len(search.in_turn(search.assign_tightest))
+                fitting = len(search.in_turn(search.filling(search.assign_tightest)))
             best, most = (domain, fitting) if fitting > most else (best, most)
         return best

@@ -129,6 +129,17 @@ class Search:
             return None
         return self.evaluator.assign(pod, plan, int(rows[slots(self.cluster, plan.takes, rows).argmin()]))
 
+    def filling(self, otherwise: Assign) -> Assign:
+        """For counting. If members are uniform, each feasible node takes one before any is asked again."""
+        rows: list[int] = []
+
+        def assign(pod: Pod) -> Assignment | None:
+            plan = self.plan(pod)
+            rows.extend(() if rows else self.evaluator.feasible(pod, plan).tolist())
+            return self.evaluator.assign(pod, plan, rows.pop()) if rows else None
+
+        return assign if self.is_uniform else otherwise
+
     def in_turn(self, assign: Assign, backwards: bool = False) -> list[Assignment]:
         """Places members greedily. A kind that finds no node is tried again once others have been placed."""
         done: list[Assignment] = []
