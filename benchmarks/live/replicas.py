@@ -18,7 +18,7 @@ from tests.support.live import address, collection
 REPLICAS = 30
 
 
-class QueuedUnit(msgspec.Struct):
+class KeyValue(msgspec.Struct):
     """msgspec writes bytes in base64, as etcd's JSON gateway wants them."""
 
     key: bytes
@@ -26,15 +26,15 @@ class QueuedUnit(msgspec.Struct):
 
 
 class Range(msgspec.Struct):
-    kvs: list[QueuedUnit]
+    kvs: list[KeyValue]
 
 
-def copy_of(original: QueuedUnit, replacements):
+def copy_of(original: KeyValue, replacements):
     key, value = original.key, original.value
     for old, new in replacements:
         key, value = key.replace(old.encode(), new.encode()), value.replace(old.encode(), new.encode())
     assert len(value) == len(original.value)
-    return QueuedUnit(key, value)
+    return KeyValue(key, value)
 
 
 async def store_replicas(plane: ControlPlane, nodes, pods):
