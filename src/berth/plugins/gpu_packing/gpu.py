@@ -14,6 +14,8 @@ from berth.state.inventory import Slot
 STEPS = 200
 #: For a device that is not shared.
 WHOLE, NONE_LEFT = (STEPS,), (0,)
+#: Wants come and go with pods. Past so many pairs of a model and a want, the answers are worked out anew.
+_KEPT_SHARES = 4096
 
 
 class Part(Value):
@@ -124,6 +126,8 @@ class Catalogue:
 
     def _shares_of(self, model: Model, want: Want) -> list[tuple[int, tuple[int, ...]]]:
         if (model, want) not in self._shares:
+            if len(self._shares) >= _KEPT_SHARES:
+                self._shares, self._offers = {}, {}
             shares = enumerate(_share(model, part, want) for part in model.parts)
             self._shares[model, want] = [(index, share) for index, share in shares if share]
         return self._shares[model, want]
