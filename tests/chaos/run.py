@@ -111,10 +111,17 @@ class Chaos:
         for queue, used in (picture.past_use or {}).items() if self._strict else ():
             assert used >= self._past_use.get(queue, 0), f"the history of {queue} has lost some of its past"
         self._past_use = picture.past_use or {}
+        self._play_kubelet(picture)
         self._play_driver(picture)
         self._play_garbage_collector(picture)
         self._play_volcanos_controller(picture)
         return picture
+
+    def _play_kubelet(self, picture):
+        """An API server that stops in the middle of a deletion leaves the pod terminating."""
+        for metadata in [pod["metadata"] for pod in picture.bound if "deletionTimestamp" in pod["metadata"]]:
+            options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
+            self.api.refusal("DELETE", address(o.pod(metadata["name"])), options)
 
     def _play_driver(self, picture):
         for claim in picture.claims.values():

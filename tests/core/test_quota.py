@@ -363,3 +363,15 @@ def test_freed_quota_wakes_one_of_a_fair_queues_many_idle_applications():
     before = core.attempts
     core.delete("Pod", "p0")
     assert (core.bindings(), core.attempts - before) == ({"p1": "n"}, 1)
+
+
+def test_a_pod_waits_for_the_quota_of_a_terminating_one_and_evicts_nobody():
+    running = [q.pod(name, "a", nodeName="n") for name in ("leaving", "staying")]
+    running[0]["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    core = Core(o.node("n", "8"), *running, queues=q.tree(q.queue("a", most=2)))
+    core.add(q.pod("urgent", "a", priority=9))
+    [report] = core.run()
+    assert (report.reason, report.nominated_node) == ("WaitingForQuota", "n")
+    assert core.wait(600) == []
+    core.delete("Pod", "leaving")
+    assert core.bindings() == {"urgent": "n"}
