@@ -34,6 +34,7 @@ def main(workloads):
         js=[],
         no_prefix=True,
         x_labels=list(bursts),
+        truncate_label=-1,
         y_title="pods a second",
     )
     for contestant in COLOURS:
